@@ -279,6 +279,22 @@ def pooled_pairs():
     return model, log_quadrature(given, -4, 4) - special.gammaln(y + 1).sum()
 
 
+def five_heavy_effects():
+    """Student t effects as a scale mixture. Strong data make a funnel of their standard draws."""
+    y = np.array([9, 0, 0, 2, 1])
+    with pm.Model() as model:
+        scale = pm.Uniform("scale", 0, 40) / pm.math.sqrt(pm.Gamma("local", 2, 2, shape=5))
+        pm.Poisson("y", pm.math.exp(pm.Normal("effect", 0, scale)), observed=y)
+    effect = np.sinh(u := np.linspace(-10, 2.5, 20_001))
+    rows = stats.poisson.pmf(y[:, None], np.exp(effect)) * np.cosh(u) * (u[1] - u[0])
+
+    def given(log_scale):
+        masses = rows @ stats.t.pdf(effect, 4, scale=np.exp(log_scale))
+        return log_scale - np.log(40) + np.log(masses).sum()
+
+    return model, log_quadrature(given, -5, np.log(40))
+
+
 def zero_sum_effects():
     y = np.random.default_rng(0).normal(size=(4, 3))
     with pm.Model() as model:

@@ -11,6 +11,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import bayesodds as bo
+from bayesodds.api import source_checks
 from bayesodds.engine import estimate
 from bayesodds.engine.checks.identities import fault_in
 from bayesodds.engine.estimators import importance
@@ -123,6 +124,12 @@ def test_a_reduction_that_is_undefined_beside_its_mass_is_a_fault(edge, is_fault
     draws = rng.standard_normal((64, 1))
     fault = fault_in([same], draws[draws[:, 0] < edge], rng)
     assert ("at the edge" in (fault or "")) == is_fault
+
+
+def test_a_comparison_that_no_draw_allows_is_not_called_passed(monkeypatch):
+    monkeypatch.setattr(source_checks, "reference_log_density", lambda density, point: np.nan)
+    steps = evidence(problems.one_rate()[0]).steps.set_index("action")["outcome"]
+    assert steps["Held the interpreter against PyTensor"].startswith("skipped")
 
 
 def test_an_error_too_large_to_trust_is_a_problem(monkeypatch):

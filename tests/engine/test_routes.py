@@ -18,6 +18,7 @@ ROUTES = [
     (problems.separate_pairs, "importance", ["independent parts", *["in 2 dimensions"] * 4]),
     (problems.pooled_rates, "importance", ["a quadrature for each of 20 "]),
     (problems.pooled_pairs, "importance", ["16 independent blocks of 2"]),
+    (problems.five_heavy_effects, "importance", ["standard draws", "5 independent blocks of 2"]),
     (problems.counts_in_a_series, "importance", ["a sparse normal for 30 "]),
     (problems.squared_series, "importance", ["a series of 40 coordinates filtered"]),
     (problems.repeated_rows, "importance", ["Merged equal rows", "in 1 dimension$"]),

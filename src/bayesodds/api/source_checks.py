@@ -26,9 +26,10 @@ def source_problems(
     density, run, rng = described.density, session.run, session.rng.spawn(1)[0]
     problems = []
 
-    def check(action: str, passed: bool, problem: str) -> None:
-        run.record("check", action, "passed" if passed else "failed")
-        problems.extend([] if passed else [f"{problem} {_REPORT}"])
+    def check(action: str, excess: float, problem: str) -> None:
+        outcome = "skipped: no draw can be compared" if np.isnan(excess) else "passed"
+        run.record("check", action, "failed" if excess > 0 else outcome)
+        problems.extend([f"{problem} {_REPORT}"] if excess > 0 else [])
 
     with np.errstate(all="ignore"), run.limited(np.inf):
         x = integral.typical(described.target.affordable(1e8, _DRAWS // 4, _DRAWS), rng)
@@ -40,25 +41,24 @@ def source_problems(
         logs = density.log_density(x)
         logs[np.isinf(logs)] = np.nan
         if described.rewritten or described.has_merged_rows:
-            agrees = discrepancy(logs, described.written_log_density(x, rng)) <= 1
             check(
                 "Held the rewritten density against the written one",
-                agrees,
+                discrepancy(logs, described.written_log_density(x, rng)) - 1,
                 "A rewrite of the model changed the density.",
             )
         if density.graph not in _INTERPRETED and _is_double(density):
-            agrees = discrepancy(logs[:1], np.array([reference_log_density(density, x[0])])) <= 1
+            excess = discrepancy(logs[:1], np.array([reference_log_density(density, x[0])])) - 1
             check(
                 "Held the interpreter against PyTensor",
-                agrees,
+                excess,
                 "The density differs from PyTensor's.",
             )
-            _INTERPRETED.update([density.graph] * agrees)
+            _INTERPRETED.update([density.graph] if excess <= 0 else [])
         # Less than half of a posterior lies where the likelihood is under half the evidence.
         highest = described.log_likelihood(x).max()
         check(
             "Held the evidence against the highest likelihood",
-            not log_evidence > highest + np.log(8) + 5 * integral.mcse,
+            log_evidence - (highest + np.log(8) + 5 * integral.mcse),
             "The estimate exceeds the likelihood at every draw, which no evidence can.",
         )
     return problems

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import FloatArray
 from ..numerics.points import resample
+from .estimators.annealed import Annealed
 from .estimators.importance import draw_work
 from .plan import EVEN, FAIR, USABLE, Plan
 from .routes import Route, Routes
@@ -94,6 +95,7 @@ class Choice:
             finished = True
         for plan in plans[-1:]:
             self._fitted.append((route, plan))
-            outcome = f"the weights have relative variance {plan.total_variance:.2g}"
+            verb = "are planned to have" if isinstance(plan.tempered, Annealed) else "have"
+            outcome = f"the weights {verb} relative variance {plan.total_variance:.2g}"
             self.run.record("fit", plan.action, outcome)
         return finished

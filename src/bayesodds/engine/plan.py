@@ -36,7 +36,8 @@ class Plan:
     Attributes
     ----------
     variance : float
-        The relative variance of a draw's weight, as a pilot measured it on ``target``.
+        The relative variance of a draw's weight, as a pilot measured it on ``target``. Until an
+        annealed plan has had its pilot, it is the variance that its paths aim for.
     noise : float
         That which the layer's own draws bring.
     annealer : Annealed, optional

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from ..arrays import FloatArray
 from ..model.simplify import MOST_OUTER, independent_coordinates
-from ..model.target import Target
+from ..model.target import FEW, Target
 from ..numerics.mixture import Mixture
 from .estimators.moves import MIXTURE_DIMENSIONS
 from .general import by_tempering, by_transport
@@ -27,7 +27,9 @@ from .proposals.sparse_normal import SparseNormal
 from .refine import PATCHABLE, refined
 
 MOST_COUPLED = 2000  # coordinates that one dense proposal may span
-_FEW = 8  # coordinates in which a mixture follows skew better than a conditional fit repays
+_MIXTURE_FIRST = (
+    8  # coordinates in which a mixture follows skew better than a conditional fit repays
+)
 _MIXTURE_LIMIT = 100  # coordinates beyond which a mixture is a last resort
 _NEAR_NORMAL, _CHEAP_GRADIENT = 0.6, 2e6  # a relative variance, and work
 _UNSEEN_MODES, _NEARLY_ALL = 0.01, 0.98  # shares of the mass
@@ -70,17 +72,19 @@ class Routes:
         """What comes later depends on what the routes before have found."""
         target = self.target
         # Sums of densities multiply the modes, which quadratures take one coordinate at a time.
-        is_few = target.dim <= _FEW and not (
+        is_few = target.dim <= _MIXTURE_FIRST and not (
             target.branch_starts and independent_coordinates(target).any()
         )
         yield from self._mixtures if is_few else ()
         yield from self._structured()
         blocks, is_cheap = [], False
-        if target.dim > PATCHABLE and (layer := Blocks.of(target, self.rng)):
+        if target.dim > _MIXTURE_FIRST and (layer := Blocks.of(target, self.rng)):
             blocks = [Route(partial(self._conditional, layer), _OUTER_POINTS * layer.fit_work)]
-            is_cheap = bool(layer.outer.sum() <= _FEW / 2)
+            is_cheap = bool(layer.outer.sum() <= FEW)
         yield from blocks * is_cheap + self._mixtures * (not is_few)
-        has_transport = self._start is not None and target.is_differentiable and target.dim > _FEW
+        has_transport = (
+            self._start is not None and target.is_differentiable and target.dim > _MIXTURE_FIRST
+        )
         # One transport follows several modes badly. A mixture does better, while it can be fitted.
         is_first = has_transport and (not self._has_modes or target.dim > MIXTURE_DIMENSIONS)
         if is_first:
@@ -177,16 +181,14 @@ class Routes:
     def _normal(self) -> SparseNormal | None:
         found = self.target.latent_normal(self.target.smooth, False)
         is_worthwhile = (
-            found
-            and len(found.latent) > _FEW / 2
-            and self.target.dim - len(found.latent) <= MOST_OUTER
+            found and len(found.latent) > FEW and self.target.dim - len(found.latent) <= MOST_OUTER
         )
         return SparseNormal.of(self.target) if is_worthwhile else None
 
     def _conditional(self, layer: Conditional, hints: FloatArray) -> Iterator[Plan]:
         """A mixture for the outer coordinates, and ``layer`` for the rest."""
         outer, rng = int(layer.outer.sum()), self.rng
-        if outer > min(MOST_OUTER, max(len(layer.inner) / 2, _FEW / 2)) or (
+        if outer > min(MOST_OUTER, max(len(layer.inner) / 2, FEW)) or (
             self.needs_mixture and not outer
         ):
             return

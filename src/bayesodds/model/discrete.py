@@ -18,7 +18,7 @@ _MOST_WORK = (
 )
 _MOST_WORK_ONCE = 2e10  # if nothing is left to integrate
 _MOST_TABLE_LEVELS = 2000
-_FEW, _PROBES = 6, 16  # coordinates, and draws at which a count's peaks are counted
+_MOST_BESIDE, _PROBES = 6, 16  # coordinates, and draws at which a count's peaks are counted
 _LARGEST_TABLE = 2**22
 _BATCH_ELEMENTS = 400_000
 
@@ -50,7 +50,7 @@ def _is_like_a_real(whole: Target, summed: BoolArray) -> bool:
     are exact, so a few draws may choose between them.
     """
     levels = whole.levels[summed]
-    if len(levels) > 1 or levels[0] <= _MOST_TABLE_LEVELS or not 1 < whole.dim <= _FEW:
+    if len(levels) > 1 or levels[0] <= _MOST_TABLE_LEVELS or not 1 < whole.dim <= _MOST_BESIDE:
         return False
     x = np.repeat(whole.draw_starts(_PROBES, np.random.default_rng(0)), levels[0], axis=0)
     x[:, summed] = np.tile(np.arange(levels[0]), _PROBES)[:, None]

@@ -12,11 +12,11 @@ _ABSOLUTE, _RELATIVE = 1e-3, 1e-9
 def discrepancy(first: FloatArray, second: FloatArray) -> float:
     """The usual gap between logs that should be equal, in units of what rounding may explain.
 
-    NaN marks a point at which they cannot be compared.
+    NaN marks a point at which they cannot be compared, and is the result if all are such.
     """
     gaps = np.where(first == second, 0, np.abs(first - second))
     gaps = (gaps / (_ABSOLUTE + _RELATIVE * np.abs(first).clip(max=1e300)))[~np.isnan(gaps)]
-    return float(np.quantile(gaps, 0.75, method="lower")) if len(gaps) else 0.0
+    return float(np.quantile(gaps, 0.75, method="lower")) if len(gaps) else np.nan
 
 
 def fault_in(reductions: list[Reduction], x: FloatArray, rng: Generator) -> str | None:

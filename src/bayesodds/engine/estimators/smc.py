@@ -15,7 +15,7 @@ from .moves import Kernel, Particles
 _PARTICLE_WORK = 2e7
 _CAUTION = 0.65  # shorter steps than suit the bulk, since stuck particles make the largest weights
 _MOST_TEMPERATURES = 400
-_FEW, _DEAR_GRADIENT = 8, 1e5
+_WALKABLE, _DEAR_GRADIENT = 8, 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ def adaptive_smc(target: Target, reference: Mixture, rng: Generator) -> Path | N
     Returns None if no draw from ``reference`` has any density.
     """
     # In few dimensions, fresh draws from a fit mix as well as a trajectory of dear gradients does.
-    if target.dim <= _FEW and target.gradient_cost * target.work > _DEAR_GRADIENT:
+    if target.dim <= _WALKABLE and target.gradient_cost * target.work > _DEAR_GRADIENT:
         target = replace(target, logp_and_grad=None)
     size = max(
         target.affordable(_PARTICLE_WORK, 256, 1024 if target.dim < 5 else 2048),

@@ -16,6 +16,7 @@ _FIRST_ROUND_WORK, _SEARCH_WORK = 9e7, 4.5e9  # for each step of the searches
 _MOST_STARTS = 16_384
 _MOST_MODES, _MOST_IN_MANY = 1000, 64
 _RARE = 0.02
+_STEEPEST = 1e100  # a curvature beyond which its eigenvalues could overflow
 _LOW, _MOST_HIGH = 8.0, 8  # log density below the best, and count, of the high points that are kept
 _SCREENED = 16  # draws whose gradient is looked at, for each search of the first round
 _NEGLIGIBLE = np.log(1e-6)  # Laplace's method can be well out, so keep far more than matters
@@ -239,11 +240,9 @@ def local_normals(
         axes = factors[rows].swapaxes(1, 2)
         probes = x[rows, None, None] + np.stack([-axes, axes], axis=1)
         slopes = target.gradient(probes.reshape(-1, dim))[1].reshape(probes.shape)
-        bend = (slopes[:, 0] - slopes[:, 1]) @ factors[rows] / 2
-        broken = ~np.isfinite(bend).all(axis=2)
-        bend = (
-            np.where(broken[:, :, None] | broken[:, None, :], 0.0, bend + bend.swapaxes(1, 2)) / 2
-        )
+        bend = (slopes[:, 0] - slopes[:, 1]) @ factors[rows] / 4
+        broken = ~(np.abs(bend) < _STEEPEST).all(axis=2)
+        bend = np.where(broken[:, :, None] | broken[:, None, :], 0.0, bend + bend.swapaxes(1, 2))
         bend += 100 * broken[:, :, None] * np.eye(dim)
         curvature, turn = np.linalg.eigh(bend)
         curvature = np.clip(np.abs(curvature), 0.01, 1e6)
