@@ -1,4 +1,4 @@
-"""Rules for ``scan``, a Python loop whose steps each take the whole batch, and for ``ifelse``."""
+"""Rules for ``scan``, whose steps each take the whole batch, and for ``ifelse``."""
 
 from itertools import islice
 from typing import Any
@@ -8,7 +8,22 @@ from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Apply
 from pytensor.scan.op import Scan
 
-from .tape import Ragged, Routine, Stream, Tape, Value, VaryingShapeError, batch_size, rule
+from .compiled import CompiledLoop
+from .tape import (
+    Ragged,
+    Routine,
+    Stream,
+    Tape,
+    Value,
+    VaryingShapeError,
+    batch_size,
+    is_watching,
+    rule,
+)
+from .unrolling import work_of
+
+_CALL_WORK = 50  # of calling NumPy, for each point of a usual batch
+_LONG = 300  # NumPy calls in one loop, from which a run's time repays loading the compiled kernel
 
 
 def _one_step(series: Value) -> Value:
@@ -98,7 +113,12 @@ def _scan(op: Any, tape: Tape, node: Apply, n_steps: Value, *arguments: Value) -
                     break
         return [*buffers, *traces, *state, taken]
 
-    work = min(steps, 10 if info.as_while else steps) * (step.work + 50 * len(step.steps))
+    each = step.work + _CALL_WORK * len(step.steps)
+    if steps * len(step.steps) >= _LONG and not (info.as_while or is_watching()):
+        compiled = CompiledLoop.of(op, steps, grouped(arguments), reads, writes, collected)
+        if compiled and (work := work_of(compiled.program)) < each:
+            return tape.emit_many(compiled, *arguments, work=steps * work + compiled.rows)
+    work = min(steps, 10 if info.as_while else steps) * each
     *outputs, taken = tape.emit_many(loop, *arguments, work=work)
     if info.as_while:
         for i, initial in enumerate([ks[0] for ks in writes] + [0] * info.n_nit_sot):

@@ -18,7 +18,6 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.type import TensorType
 
-_LARGEST_EXAMPLE = 10_000
 _FAULTS: ContextVar[list[bool] | None] = ContextVar("faults", default=None)
 
 
@@ -96,6 +95,8 @@ class Routine:
 class Tape:
     """Records the calls that rules make."""
 
+    LARGEST_EXAMPLE = 10_000  # elements, beyond which an example keeps only its shape
+
     def __init__(self) -> None:
         self._recorded: dict[tuple[Callable[..., Any], tuple[Value, ...]], Value] = {}
 
@@ -114,7 +115,7 @@ class Tape:
         example = call(*(argument.example for argument in arguments))
         if all(argument.fixed for argument in arguments):
             return Value(example, fixed=True)
-        if isinstance(example, np.ndarray) and example.size > _LARGEST_EXAMPLE:
+        if isinstance(example, np.ndarray) and example.size > self.LARGEST_EXAMPLE:
             example = np.broadcast_to(example.flat[0], example.shape)
         self._recorded[call, arguments] = Value(example, False, call, arguments, work)
         return self._recorded[call, arguments]
@@ -191,6 +192,10 @@ def watching() -> Iterator[list[bool]]:
         yield faults
     finally:
         _FAULTS.reset(token)
+
+
+def is_watching() -> bool:
+    return _FAULTS.get() is not None
 
 
 def widen(array: np.ndarray) -> np.ndarray:
