@@ -4,7 +4,7 @@ import pickle
 import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,13 @@ import numpy as np
 from numpy.random import Generator
 
 from .errors import UnreliableEstimateWarning
+from .memory import Memory
 from .results.text import plain
 
 type Seed = int | Generator | np.random.SeedSequence | None
 type Report = Callable[[str, float | None], None]
+
+_MANY = 8  # calls, among which one that runs alone holds the others up but little
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,14 @@ class Running:
         Whether the caller shows the progress and the warnings.
     parallel : bool
         Whether other tasks have the other cores.
+    memory : Memory, optional
+        What the task's estimates start from, or add to.
     """
 
     rng: Generator | None = None
     quiet: bool = False
     parallel: bool = False
+    memory: Memory | None = None
 
 
 _RUNNING: ContextVar[Running | None] = ContextVar("running", default=None)
@@ -93,12 +99,14 @@ class _Parcel:
         )
 
 
-def _perform(place: int, parcel: _Parcel, state: Running) -> tuple[int, _Parcel]:
+def _perform(place: int, parcel: _Parcel, state: Running) -> tuple[int, _Parcel, Memory | None]:
     call, token = parcel.opened(), _RUNNING.set(state)
     try:
-        return place, _Parcel(call if isinstance(call, Exception) else call(state.rng))
+        outcome = call if isinstance(call, Exception) else call(state.rng)
+        is_first = state.memory and state.memory.earlier is None
+        return place, _Parcel(outcome), state.memory if is_first else None
     except Exception as error:
-        return place, _Parcel(error)
+        return place, _Parcel(error), None
     finally:
         _RUNNING.reset(token)
 
@@ -114,33 +122,45 @@ def fan_out[T](
     rng: Generator,
     n_jobs: int | None = None,
     report: Report | None = None,
+    are_alike: bool = False,
 ) -> list[T | Exception]:
     """Each call's result, or the error that it raised, in order.
 
     The calls run one by one unless ``n_jobs`` or ``joblib.parallel_config`` says otherwise, and
     always inside another task. Given ``report``, they show no progress or warnings of their own.
+    If many ``are_alike``, the first runs alone, and the estimates of the rest start from its fits.
     """
     outer = running()
     parallel = outer.rng is None and len(calls) > 1 and joblib.effective_n_jobs(n_jobs) != 1
     quiet = outer.quiet or parallel or report is not None
-    tasks = [
-        (place, _Parcel(call), Running(child, quiet, parallel or outer.parallel))
-        for place, (call, child) in enumerate(zip(calls, rng.spawn(len(calls)), strict=True))
+    states = [
+        Running(child, quiet, parallel or outer.parallel, outer.memory)
+        for child in rng.spawn(len(calls))
     ]
     results: dict[int, T | Exception] = {}
-    try:
+
+    def perform(states: dict[int, Running]) -> Memory | None:
+        tasks = [(place, _Parcel(calls[place]), state) for place, state in states.items()]
         finished = (
             _pool(n_jobs)(joblib.delayed(_perform)(*task) for task in tasks)
             if parallel
             else (_perform(*task) for task in tasks)
         )
-        for place, result in finished:
+        memory = None
+        for place, result, memory in finished:  # noqa: B007
             results[place] = result.opened()
             if report:
-                report(f"{len(results):,} of {len(tasks):,}", len(results) / len(tasks))
+                report(f"{len(results):,} of {len(calls):,}", len(results) / len(calls))
+        return memory
+
+    try:
+        if are_alike and len(calls) >= _MANY:
+            first = perform({0: replace(states[0], memory=Memory())}) or Memory()
+            states = [replace(state, memory=Memory(first.found)) for state in states]
+        perform({place: state for place, state in enumerate(states) if place not in results})
     except Exception as error:  # the pool itself broke, which must not cost the finished results
-        return [results.get(place, error) for place in range(len(tasks))]
-    return [results[place] for place in range(len(tasks))]
+        return [results.get(place, error) for place in range(len(calls))]
+    return [results[place] for place in range(len(calls))]
 
 
 def describe(error: Exception) -> str:

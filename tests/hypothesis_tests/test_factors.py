@@ -38,7 +38,8 @@ def test_the_iq_example():
     assert list(result.names) == ["gifted", "typical"]
     assert result.bayes_factor("gifted", over="typical").value == pytest.approx(13.867, rel=0.01)
     assert_close(result.prior_odds("typical", over="gifted"), np.log(42.9558))
-    assert_close(result.posterior_odds("typical", over="gifted"), np.log(3.09769))
+    below = norm.cdf(130, 100 + 35 * 225 / 325, (225 * 100 / 325) ** 0.5)
+    assert_close(result.posterior_odds("typical", over="gifted"), np.log(below / (1 - below)))
     loss = {"admit": {"gifted": 0, "typical": 1}, "decline": {"gifted": 4, "typical": 0}}
     assert result.decide(loss).action == "admit"
     whole = result.evidence["model"]

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from ..arrays import FloatArray
 from ..engine.integral import Integral
+from ..engine.leads import Leads
 from ..errors import UnsupportedModelError, quoted
 from ..results.evidence import Correction, Evidence
 from ..sources.pymc.audit.constants import Factor
@@ -118,7 +119,7 @@ def estimate_with_integral(
     used = min(prior_mcse / session.options.target_mcse, _PRIOR_SHARE)
     share = min(share, (1 - used**2) ** 0.5)
     integral = session.integrate(
-        described.target, share=share, draws=_converted(draws, described, rng)
+        described.target, share=share, leads=Leads(_converted(draws, described, rng))
     )
 
     problems = [f"For the prior's mass: {text}" for _, each in measured for text in each.problems]

@@ -94,7 +94,8 @@ class PointNull:
         coupled = self.question.behind(self.claim.zeros, posterior.space)
         choices = list(Slice.choices(posterior.space, self.forms, coupled, self.session.rng))
         if not self.sides.any():
-            return self._masses_at(choices, 0.0, 1.0)
+            near = posterior.typical if posterior.whole.has_one_mode else None
+            return self._masses_at(choices, 0.0, 1.0, near=near)
         typical = self.forms(posterior.space.elements(posterior.typical)[0])[0]
         inward = self.sides * np.minimum(self.near, _near(typical))
         logs: list[float] = []
@@ -125,23 +126,31 @@ class PointNull:
         return deep if abs(change) < _CONVERGED or deep[1].problems else (before, Mass(-np.inf))
 
     def _masses_at(
-        self, choices: list[Slice], offset: FloatArray | float, looseness: float, further: float = 0
+        self,
+        choices: list[Slice],
+        offset: FloatArray | float,
+        looseness: float,
+        further: float = 0,
+        near: FloatArray | None = None,
     ) -> tuple[Mass, Mass]:
-        def mass(choices: list[Slice], share: float) -> Mass:
+        def mass(choices: list[Slice], share: float, near: FloatArray | None = None) -> Mass:
             piece = best_slice(choices, offset)
             if piece and further:
                 inner = piece.at(offset * np.exp(4))
                 piece = inner and piece.beyond(inner, further)
             if piece is None:
                 return Mass(-np.inf)
-            regions = Regions(self.question, piece.sliced, self.session, looseness * share)
+            near = None if near is None else near[:, piece.kept]
+            regions = Regions(
+                self.question, piece.sliced, self.session, looseness * share, near=near
+            )
             return regions.mass(self.claim.rest)
 
         prior_share, posterior_share = error_shares(self.question)
         before = mass(self.choices, prior_share)
         if before.log == -np.inf and not further:
             raise self._refusal("its conditions cannot be met together", "Check them")
-        return before, mass(choices, posterior_share)
+        return before, mass(choices, posterior_share, near)
 
     def _boundary(self, values: FloatArray) -> FloatArray:
         """For each equation, the sign of the only side of zero that the prior reaches, or 0."""

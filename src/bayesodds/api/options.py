@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import joblib
+import numpy as np
 from numpy.random import Generator
 
-from ..arrays import FloatArray
 from ..engine.estimate import METHODS
 from ..engine.integral import Integral
 from ..engine.integrate import integrate
+from ..engine.leads import Leads
 from ..engine.run import Run
 from ..errors import unknown_name
 from ..model.target import Target
@@ -23,6 +24,7 @@ from .progress import reporter
 
 DEFAULT_MAX_SECONDS = 300.0
 _LEAST_EVALUATIONS = 10
+_REMEMBERED_WORK = 1e8
 _TRUSTED_MCSE = 0.1  # beyond this, a few draws carry an estimate and its error bar is a guess
 
 
@@ -70,17 +72,25 @@ class Session:
         target: Target,
         *,
         share: float = 1.0,
-        draws: FloatArray | None = None,
+        leads: Leads | None = None,
     ) -> Integral:
-        """Integrate to ``share`` of the target error."""
-        return integrate(
+        """Integrate to ``share`` of the target error, from where a check's first fit ended."""
+        memory, rng, leads = running().memory, self.rng.spawn(1)[0], leads or Leads()
+        key = memory and memory.next_key((target.dim, *(len(b.index) for b in target.blocks)))
+        if memory and key and memory.earlier and key in memory.earlier:
+            leads = replace(leads, near=memory.earlier[key])
+        integral = integrate(
             target,
             method=self.options.method,
             target_mcse=share * self.options.target_mcse,
-            rng=self.rng.spawn(1)[0],
+            rng=rng,
             run=self.run,
-            draws=draws,
+            leads=leads,
         )
+        if memory and key and memory.earlier is None and integral.has_one_mode:
+            x = integral.typical(target.affordable(_REMEMBERED_WORK, 64, 512), rng)
+            memory.found |= {key: x} if np.isfinite(x).all() else {}
+        return integral
 
     def verdict(
         self, mcse: float, problems: tuple[str, ...]

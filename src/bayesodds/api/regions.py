@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import FloatArray
 from ..engine.integral import Integral
+from ..engine.leads import Leads
 from ..engine.run import OutOfBudgetError
 from ..engine.within import integrate_within
 from ..hypotheses.restriction import Restriction
@@ -54,7 +55,8 @@ class Mass:
 class Regions:
     """Weighs parts of one space to ``share`` of the target error.
 
-    ``known`` is the integral of the whole space, if that has been found already.
+    ``known`` is the integral of the whole space, if that has been found already. ``near`` are
+    points from a space of which this one is a slice, if that has one mode.
     """
 
     question: Question
@@ -62,13 +64,14 @@ class Regions:
     session: Session
     share: float
     known: Integral | None = None
+    near: FloatArray | None = None
 
     @cached_property
     def whole(self) -> Integral:
         return self.known or self._integral(_ROUGH)
 
     def _integral(self, share: float) -> Integral:
-        return self.session.integrate(self.space.target, share=share)
+        return self.session.integrate(self.space.target, share=share, leads=Leads(near=self.near))
 
     @cached_property
     def typical(self) -> FloatArray:
@@ -82,6 +85,14 @@ class Regions:
         """Whether a new search costs next to nothing."""
         return self.space.target.work < _CHEAP
 
+    def _has_formula(self, restriction: Restriction) -> bool:
+        """Whether the region's probability is a normal one, given the coordinates that are left."""
+        target = restriction.target
+        found = target.latent_normal(target.smooth, True) if restriction.half_space else None
+        if found is None or found.half_space is None:
+            return False
+        return self.whole.reduced.dim <= target.dim - len(found.latent)
+
     def partition(self, regions: Sequence[Claim]) -> dict[Claim, Mass]:
         """The masses of regions that make up the space. One that holds nearly all of it is the
         whole less the others, if the whole is known well enough."""
@@ -93,7 +104,7 @@ class Regions:
         largest = max(regions, key=lambda c: self.question.region(c.rest).holds(elements).sum())
         masses = {claim: self.mass(claim.rest) for claim in regions if claim is not largest}
         rest = np.exp([mass.log - whole.log for mass in masses.values()]).sum()
-        allowed = 0.8 * self.share * self.session.options.target_mcse
+        allowed = self.share * self.session.options.target_mcse
         if rest < _NEGLIGIBLE and whole.mcse < allowed and not whole.problems:
             remainder = Mass(whole.log + np.log1p(-rest), whole.mcse / (1 - rest), (), whole.method)
             return masses | {largest: remainder}
@@ -105,6 +116,7 @@ class Regions:
             return Mass.of(self.known or self._integral(share))
         restriction = Restriction.of(self.space, self.question.region(formula), self.typical)
         inside, whole = restriction.holds(self.typical).mean(), self.whole
+        has_formula = self._has_formula(restriction)
         is_narrow = restriction.touched.sum() <= _FEW_TOUCHED
         # With few coordinates to bound, a region's own fit on Sobol points beats counting draws.
         is_counted = inside >= (_BULK if is_narrow else _WIDE_BULK) and not (
@@ -112,6 +124,7 @@ class Regions:
         )
         if (
             is_counted
+            and not has_formula
             and whole.has_draws
             and not whole.parts
             and (session.options.method in ("auto", whole.method))
@@ -129,4 +142,8 @@ class Regions:
                 found = inner and inner.sharpened(self.typical, session.rng, self.space)
         except OutOfBudgetError:
             return Mass.of(Integral.unfinished(space.target))
-        return Mass.of(session.integrate(found, share=share)) if found else Mass(-np.inf)
+        # With its boundary integrated over, a region is much like the whole.
+        leads = Leads(near=self.typical if has_formula and whole.has_one_mode else None)
+        return (
+            Mass.of(session.integrate(found, share=share, leads=leads)) if found else Mass(-np.inf)
+        )

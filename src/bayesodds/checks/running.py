@@ -125,7 +125,7 @@ def repeat[T](
 ) -> list[T | Exception]:
     """Each call's result or error. If none has a result, the first error is raised."""
     with reporter(title, progressbar and not running().quiet) as report:
-        results = fan_out(calls, rng, n_jobs, report)
+        results = fan_out(calls, rng, n_jobs, report, are_alike=True)
     errors = [result for result in results if isinstance(result, Exception)]
     if len(errors) == len(results):
         errors[-1].add_note(f"All {len(errors):,} fits failed, and this was the last one's error.")

@@ -33,11 +33,16 @@ _HELD_MASS = np.log(1e-4)
 
 
 def by_transport(
-    start: Plan, population: Population, news: FloatArray, goal: float, rng: Generator
+    start: Plan,
+    population: Population,
+    news: FloatArray,
+    goal: float,
+    rng: Generator,
+    skipped: int = 0,
 ) -> Iterator[tuple[Plan, Population]]:
     """Run twice as many chains, or as long, and refit their transport, while that is repaid."""
     target, cost, has_failed = start.whole, np.inf, bool(len(news))
-    for round_ in range(_MOST_ROUNDS):
+    for round_ in range(skipped, _MOST_ROUNDS):
         chains = min(FIRST_CHAINS << round_, _MOST_CHAINS)
         least = 6 * max(FIRST_CHAINS, target.dim)
         states = max(min(least * 2**round_, _MOST_ELEMENTS // target.dim), least) // chains
@@ -73,7 +78,9 @@ def _transported(start: Plan, population: Population, has_failed: bool, rng: Gen
     log_integral = fit.log_integral if variance < FAIR else middle + gap / 2
     plain = Plan(whole, target, fit, variance, transport, annealer=annealer)
     optima = _rivals(start, transport.lift(y[:16])[0], log_integral, rng)
-    plain = replace(plain, optima=optima, diagnostics=start.diagnostics)
+    plain = replace(
+        plain, optima=optima, has_one_mode=start.has_one_mode, diagnostics=start.diagnostics
+    )
     annealed = replace(plain, tempered=annealer, variance=np.expm1(Annealed.AIM))
     return plain if variance < EVEN and plain.cost < annealed.cost and not has_failed else annealed
 

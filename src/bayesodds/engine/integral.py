@@ -102,6 +102,11 @@ class Integral:
     def reduced(self) -> Target:
         return self.reductions[-1].target if self.reductions else self.target
 
+    @property
+    def has_one_mode(self) -> bool:
+        """Whether it was sampled, passed its checks, and turned up no second mode or symmetry."""
+        return self.found is not None and not self.problems and self.found.plan.has_one_mode
+
     def typical(self, size: int, rng: Generator) -> FloatArray:
         """Draws from the target, resampled from those behind the estimate."""
         return self.restored(self.reduced_typical(size, rng), rng)

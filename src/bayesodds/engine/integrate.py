@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 import numpy as np
 from numpy.random import Generator
@@ -19,6 +20,7 @@ from .checks.identities import fault_in
 from .choice import FIT_BUDGET, Choice
 from .estimate import Estimate, estimate
 from .integral import OUT_OF_BUDGET, Integral
+from .leads import Leads
 from .plan import Plan
 from .routes import MOST_COUPLED, Routes
 from .run import OutOfBudgetError, Run
@@ -27,6 +29,7 @@ from .run import OutOfBudgetError, Run
 MARGIN, _LONG_RUN_MARGIN = 0.6, 0.85
 _LONG_RUN = 5e10  # work, about 15 seconds
 _SHORT_RUN, _PILOT_MCSE = 1e10, 0.05  # the work that a first estimate may plan, and else its aim
+_FEW_DRAWS = 1500  # which cost little more than a pilot and its checks would
 _ESTIMATE_BUDGET = 0.9  # the share of the budget by which sampling must end
 _SHARED_FIT = 24  # coordinates in small blocks, beyond which one proposal beats a fit for each
 _HINTS = 256  # of the user's draws
@@ -39,15 +42,12 @@ def integrate(
     target_mcse: float = 0.01,
     rng: Generator,
     run: Run,
-    draws: FloatArray | None = None,
+    leads: Leads | None = None,
 ) -> Integral:
-    """Estimate the log integral of ``target``.
-
-    ``draws`` are thought to follow it, and have shape (chain, draw, coordinate). They add to the
-    search and to the checks, and replace neither.
-    """
+    """Estimate the log integral of ``target``."""
     with run.active():
-        return _Stages(method, target_mcse, rng, run).integrate(run.metered(target), draws)
+        stages = _Stages(method, target_mcse, rng, run)
+        return stages.integrate(run.metered(target), leads or Leads())
 
 
 @dataclass(frozen=True)
@@ -57,28 +57,26 @@ class _Stages:
     rng: Generator
     run: Run
 
-    def integrate(self, target: Target, draws: FloatArray | None) -> Integral:
+    def integrate(self, target: Target, leads: Leads) -> Integral:
         # A method that was asked for by name runs, so it needs something left to integrate.
         reductions = simplify(target) if self.method == "auto" else simplify_partly(target)
         try:
-            integral = self._after(reductions, target, draws)
+            integral = self._after(reductions, target, leads)
             if reductions and integral.has_draws:
                 x = integral.reduced_typical(integral.reduced.affordable(1e8, 8, 64), self.rng)
                 with self.run.untimed():
                     fault = fault_in(reductions, x, self.rng)
                 action = "Held the simplified density against the original"
                 self.run.record("check", action, f"failed: {fault}" if fault else "passed")
-                integral = self._after([], target, draws) if fault else integral
+                integral = self._after([], target, leads) if fault else integral
         except OutOfBudgetError:
             return Integral.unfinished(target)
         return integral
 
-    def _after(
-        self, reductions: list[Reduction], whole: Target, draws: FloatArray | None
-    ) -> Integral:
+    def _after(self, reductions: list[Reduction], whole: Target, leads: Leads) -> Integral:
         target = whole
         for reduction in reductions:
-            target, draws = reduction.target, None if draws is None else reduction.project(draws)
+            target, leads = reduction.target, leads.projected(reduction.project)
             self.run.record(
                 "simplify", reduction.action, f"{counted(target.dim, 'coordinate')} left"
             )
@@ -89,34 +87,35 @@ class _Stages:
             problems = self._checker(target, None).below_the_prior(log, 0.0) if reductions else []
             integral = Integral(log, 0.0, "exact", target, tuple(problems))
         elif parts and independent_blocks(target).size <= _SHARED_FIT:
-            integral = self._by_parts(target, parts, draws)
+            integral = self._by_parts(target, parts, leads)
         else:
-            integral = self._sampled(target, draws)
+            integral = self._sampled(target, leads)
             if parts and integral.problems and self.run.has_budget(FIT_BUDGET):
-                integral = self._by_parts(target, parts, draws)
+                integral = self._by_parts(target, parts, leads)
         return replace(integral, target=whole, reductions=tuple(reductions))
 
     def _by_parts(
-        self, target: Target, parts: list[tuple[BoolArray, Target]], draws: FloatArray | None
+        self, target: Target, parts: list[tuple[BoolArray, Target]], leads: Leads
     ) -> Integral:
         self.run.record("simplify", "Split into independent parts", f"{len(parts)} integrals")
         each = replace(self, target_mcse=self.target_mcse / math.sqrt(len(parts)))
         found = [
-            (own, each.integrate(part, None if draws is None else draws[:, :, own]))
+            (own, each.integrate(part, leads.projected(itemgetter((..., own)))))
             for own, part in parts
         ]
         product = Integral.product(target, found)
         problems = self._checker(target, None).below_the_prior(product.log, product.mcse)
         return replace(product, problems=(*product.problems, *problems))
 
-    def _sampled(self, target: Target, draws: FloatArray | None) -> Integral:
+    def _sampled(self, target: Target, leads: Leads) -> Integral:
         """Try plan after plan until an estimate passes its checks."""
+        draws = leads.draws
         checker, goal = self._checker(target, draws), MARGIN * self.target_mcse
         hints = checker.witnesses[:: 1 + len(checker.witnesses) // _HINTS]
         if target.branch_starts:
             hints = np.r_[hints, starts := target.branch_starts(self.rng)]
             checker.suspects = (starts,) * target.has_steps
-        routes = Routes(target, goal, self.rng, self.method in ("smc", "bridge"), draws, len(hints))
+        routes = Routes(target, goal, self.rng, self.method in ("smc", "bridge"), leads, len(hints))
         choice = Choice(routes, hints, self.run)
         result = None
         with suppress(OutOfBudgetError):
@@ -147,7 +146,8 @@ class _Stages:
         goal = choice.routes.goal
         work = plan.cost / goal**2
         goal *= _LONG_RUN_MARGIN / MARGIN if work > _LONG_RUN else 1
-        first = goal if work < _SHORT_RUN else max(goal, _PILOT_MCSE)
+        is_short = work < _SHORT_RUN or (not plan.tempered and plan.draws(goal) < _FEW_DRAWS)
+        first = goal if is_short else max(goal, _PILOT_MCSE)
         found = self._estimate(plan, first, draws, patient=False, may_temper=not choice.has_routes)
         if not found.sample.exhausted and goal < found.mcse < np.inf:
             problems, news = checker.problems(found, goal)

@@ -49,6 +49,8 @@ class Plan:
         Laplace's approximation at each mode of ``target``, from which the fit started.
     optima : array, optional
         High points of ``whole`` that the proposal was not fitted to, for the checks to start from.
+    has_one_mode : bool
+        Whether a search was made, and found no other.
     """
 
     whole: Target
@@ -63,6 +65,7 @@ class Plan:
     prior_share: float = 0.0
     modes: Mixture | None = None
     optima: FloatArray | None = None
+    has_one_mode: bool = False
     problems: tuple[str, ...] = ()
     diagnostics: dict[str, Any] = field(default_factory=dict)
 

@@ -1,7 +1,7 @@
 """The ways to fit a proposal. Each yields plans, of which the last is its best."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..model.target import FEW, Target
 from ..numerics.mixture import Mixture
 from .estimators.moves import MIXTURE_DIMENSIONS
 from .general import by_tempering, by_transport
+from .leads import Leads
 from .plan import EVEN, FAIR, USABLE, Plan
 from .proposals.adaptive import Fit, adapt, approach, broad_mixture
 from .proposals.blocks import Blocks
@@ -34,6 +35,7 @@ _MIXTURE_LIMIT = 100  # coordinates beyond which a mixture is a last resort
 _NEAR_NORMAL, _CHEAP_GRADIENT = 0.6, 2e6  # a relative variance, and work
 _UNSEEN_MODES, _NEARLY_ALL = 0.01, 0.98  # shares of the mass
 _OUTER_POINTS, _MOST_TRIAL = 3000, 3e11  # that a fit takes, and the most work to spend on one
+_SKIPPED_ROUNDS = 2  # of chains, whose work is done by earlier draws
 _SPREAD = 3.0  # a first guess at a marginal standard deviation, in conditional ones
 
 
@@ -53,7 +55,6 @@ class Route:
 class Routes:
     """Those that suit ``target``, the most promising first, for an estimate with error ``goal``.
 
-    ``draws`` are thought to follow the target, and have shape (chain, draw, coordinate).
     Hints beyond the first ``old_hints`` come from checks that have failed.
     """
 
@@ -61,7 +62,7 @@ class Routes:
     goal: float
     rng: Generator
     needs_mixture: bool
-    draws: FloatArray | None = None
+    leads: Leads = field(default_factory=Leads)
     old_hints: int = 0
     _start: Plan | None = None
     _population: Population | None = None
@@ -138,7 +139,8 @@ class Routes:
         symmetry = find_labels(target, self.rng) or find_signs(target, self.rng)
         searched = symmetry.folded(target) if symmetry else target
         hints = symmetry.lower(hints) if symmetry else hints
-        modes = find_modes(searched, hints, self.rng) if searched.is_differentiable else None
+        near = None if symmetry else self.leads.near
+        modes = find_modes(searched, hints, self.rng, near) if searched.is_differentiable else None
         start = _unfitted(searched, modes, self.rng)
         # A search ends anywhere in the neck of a funnel, and those ends are no modes.
         is_single = start[0].log_weights.max() > np.log(_NEARLY_ALL)
@@ -149,7 +151,9 @@ class Routes:
         defers &= self._gradient < _CHEAP_GRADIENT
         is_large = defers or target.dim > MIXTURE_DIMENSIONS
         fit = adapt(searched, *start, self.rng, 3 if is_large else 12)
-        self._start = _with_search(Plan(target, searched, fit, fit.variance, symmetry), modes)
+        plan = Plan(target, searched, fit, fit.variance, symmetry)
+        has_one = bool(modes and modes.mixture) and len(start[0]) == 1 and not symmetry
+        self._start = _with_search(replace(plan, has_one_mode=has_one), modes)
         # No optimiser has searched a discrete coordinate, so that is left to tempering.
         if target.smooth.all() and fit.variance < (_NEAR_NORMAL if defers else FAIR):
             yield from refined(self._start, hints, self.goal, self.rng)
@@ -159,10 +163,12 @@ class Routes:
         assert self._start is not None
         target, rng = self.target, self.rng
         news, self.old_hints = hints[self.old_hints :], len(hints)
-        if self._population is None and self.draws is not None:
-            self._population = Population.from_draws(target, np.concatenate(self.draws), rng)
+        skipped = 0
+        if self._population is None and (points := self.leads.points) is not None:
+            self._population = Population.from_draws(target, points, rng)
+            skipped = _SKIPPED_ROUNDS
         if first := self._population or Population.from_prior(target, rng):
-            for plan, latest in by_transport(self._start, first, news, self.goal, rng):
+            for plan, latest in by_transport(self._start, first, news, self.goal, rng, skipped):
                 self._population = latest
                 yield plan
 
@@ -194,7 +200,7 @@ class Routes:
             return
         core = broad = broad_mixture(layer.target, rng)
         optima = hints[:0]
-        if self.target.is_differentiable:
+        if self.target.is_differentiable and self.leads.near is None:
             ends = high_points(self.target, hints, rng)
             optima, factors = (
                 ends.x[ends.settled],
@@ -204,6 +210,9 @@ class Routes:
                 even = np.full(len(factors), -np.log(len(factors)))
                 layer = layer.started_at(layer.lower(optima[:1])) if len(optima) else layer
                 core = Mixture(even, layer.lower(ends.x), factors, broad.levels).joined(broad, 0.5)
+        if outer and (points := self.leads.points) is not None:
+            layer = layer.started_at(layer.lower(points[:1]))
+            core = Mixture.around(layer.lower(points), broad.levels).joined(core, 0.2)
         core, hints = approach(layer.target, core, rng) if outer else broad, layer.lower(hints)
         typical = core.draw(rng.uniform(0.1, 0.9, (6, core.width)), rng)[0]
         layer, noise = layer.started_at(typical[:1]).tuned(typical, rng)
@@ -222,6 +231,7 @@ class Routes:
             ]
         noise /= layer.copies
         plan = Plan(self.target, layer.target, fit, fit.variance, layer, noise, optima=optima)
+        plan = replace(plan, has_one_mode=self.target.is_differentiable and len(optima) < 2)
         plan.diagnostics["latent_coordinates"] = len(layer.inner)
         is_searched = plan.variance < EVEN and layer.target.smooth.all()
         yield from (refined if is_searched else by_tempering)(plan, hints, self.goal, rng)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..arrays import BoolArray, FloatArray
+from ..model.half_space import HalfSpace
 from ..model.target import STEPPED, Prior, Target
 from ..numerics.lbfgs import Optima, lbfgs
 from ..numerics.points import centre_and_scale
@@ -49,6 +50,17 @@ class Restriction:
         return self.space.behind(self.region.used)
 
     @property
+    def half_space(self) -> HalfSpace | None:
+        """The region, if the graph proves it to be one side of a plane."""
+        space, touched = self.space, self.touched
+        is_smooth = touched.any() and space.target.smooth[touched].all()
+        if not (self.region.is_linear and is_smooth and space.is_affine(touched)):
+            return None
+        origin = np.zeros((1, space.target.dim))
+        offset, pullback = composed(self.region.margins, space.elements)(origin)
+        return HalfSpace(pullback(np.ones((1, 1)))[0], offset.item())
+
+    @property
     def target(self) -> Target:
         whole = self.space.target
         is_smooth = whole.smooth[self.touched].all()
@@ -72,7 +84,7 @@ class Restriction:
             work=whole.work + 10 * len(self.sharpness),
             prior=whole.prior and restricted(whole.prior),
             boundaries=(self.touched, self._soft_indicator) if is_smooth else None,
-            **with_factor(whole, self.touched, factor),
+            **with_factor(whole, self.touched, factor, self.half_space),
         )
 
     def witness(self, rng: Generator) -> FloatArray | None:

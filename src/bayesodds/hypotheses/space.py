@@ -9,6 +9,7 @@ from numpy.random import Generator
 from scipy.sparse import csr_array, vstack
 
 from ..arrays import BoolArray, FloatArray
+from ..model.half_space import HalfSpace
 from ..model.linear import LatentNormal
 from ..model.reduction import embedded, marginal
 from ..model.target import Factors, Target
@@ -42,27 +43,38 @@ class Space:
 
 
 def with_factor(
-    target: Target, scope: BoolArray, factor: Callable[[FloatArray, bool], FloatArray]
+    target: Target,
+    scope: BoolArray,
+    factor: Callable[[FloatArray, bool], FloatArray],
+    half_space: HalfSpace | None = None,
 ) -> dict[str, Any]:
     """The structure of ``target`` with one more factor, as fields to replace.
 
-    No coordinate in its ``scope`` counts as normal any more.
+    No coordinate in its ``scope`` counts as normal any more, unless the factor is the indicator of
+    a ``half_space`` and the coordinates are to be integrated by algebra.
     """
     factors = target.factors
     if factors is None:
         return {}
 
     def joined(
-        evaluate: Callable[[FloatArray, bool], FloatArray],
+        evaluate: Callable[[FloatArray, bool], FloatArray], is_cut: bool = False
     ) -> Callable[[FloatArray, bool], FloatArray]:
-        return lambda x, smoothed: np.c_[evaluate(x, smoothed), factor(x, smoothed)]
+        return lambda x, smoothed: np.c_[
+            evaluate(x, smoothed), np.zeros(len(x)) if is_cut else factor(x, smoothed)
+        ]
 
     def latent_normal(allowed: BoolArray, exact: bool) -> LatentNormal | None:
-        if (found := target.latent_normal(allowed & ~scope, exact)) is None:
+        found = target.latent_normal(allowed, True) if half_space and exact else None
+        is_cut = bool(found and half_space and half_space.slopes[found.latent].any())
+        if not (found := found if is_cut else target.latent_normal(allowed & ~scope, exact)):
             return None
         rows = vstack([found.linear.matrix, csr_array((1, len(found.linear.column)))], format="csr")
         return replace(
-            found, others=joined(found.others), linear=replace(found.linear, matrix=rows)
+            found,
+            others=joined(found.others, is_cut),
+            linear=replace(found.linear, matrix=rows),
+            half_space=half_space if is_cut else None,
         )
 
     scopes = vstack([factors.scopes, csr_array(scope[None])], format="csr")

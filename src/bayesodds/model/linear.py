@@ -15,6 +15,7 @@ from scipy.sparse import coo_array, csr_array
 from ..arrays import BoolArray, FloatArray, IntArray
 from ..numerics.pattern import Pattern
 from ..numerics.sparsity import adder, ragged_range
+from .half_space import HalfSpace
 
 _LONG_ROW, _MOST_LONG_ROWS = 200, 8
 
@@ -118,6 +119,8 @@ class LatentNormal:
         From points and predictors with shape (row, point): the sum, and its slope in each row.
     work
         Of the functions.
+    half_space
+        Where the density is not zero, if its last factor cuts it so.
     """
 
     latent: IntArray
@@ -132,6 +135,7 @@ class LatentNormal:
     work: float
     predictor: Affine | None = None
     nonlinear: Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]] | None = None
+    half_space: HalfSpace | None = None
 
     def mean_slopes(self, multipliers: FloatArray, moments: FloatArray) -> FloatArray:
         """The slope in each multiplier of the linear and quadratic rows' mean.

@@ -1,7 +1,7 @@
 """Integrate out the coordinates in which the log density is quadratic."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..numerics.cholesky import Cholesky
 from ..numerics.least_squares import StiffSystem
 from ..numerics.sparsity import adder, components
 from ..words import counted
+from .half_space import Margin
 from .linear import Gram, LatentNormal
 from .reduction import Reduction, Tangent, embedded, exact_marginal
 from .target import Factors, Target
@@ -43,8 +44,12 @@ def integrate_normal(whole: Target, allowed: BoolArray) -> Reduction | None:
         return None
     kept, scopes = integral.kept, whole.factors.scopes
     factors = Factors(integral.evaluate, (integral.by_group @ scopes)[:, kept] > 0, integral.work)
-    target = exact_marginal(whole, kept, factors, integral.chunk, integral.tangent)
+    if found.half_space:  # its boundary is integrated over with the rest
+        target = exact_marginal(replace(whole, boundaries=None), kept, factors, integral.chunk)
+    else:
+        target = exact_marginal(whole, kept, factors, integral.chunk, integral.tangent)
     action = f"Integrated {counted(len(found.latent), 'normal coordinate')} by algebra"
+    action += ", on one side of a plane" * bool(found.half_space)
     return Reduction(action, whole, target, lambda x: x[..., kept], integral.restore)
 
 
@@ -72,6 +77,7 @@ class _NormalIntegral:
         count, groups, own = components(whole.factors.scopes[:, terms.latent])
         self.by_group, self.by_latent = adder(groups, count), adder(own, count)
         self.by_row = adder(groups[terms.factor], count)
+        self.last_group = groups[-1]
         self.groups = np.unique(np.r_[groups[terms.factor], own])
         if self.pattern.work > _MOST_WORK:
             self.work = self.pattern.work
@@ -133,6 +139,8 @@ class _NormalIntegral:
             stiff[direct] &= ~(-products.sum(axis=0) > _LARGEST_SUM + 1e4 * rounding)
         if stiff.any():
             logs[:, stiff] = self._stiff(multipliers[:, stiff])[0]
+        if margin := self._margin(points, solution, stiff):
+            logs[self.last_group] += margin.log_probability
         return (logs + offsets + self.by_group @ terms.others(points, smoothed).T).T
 
     def restore(self, x: FloatArray, rng: Generator) -> tuple[FloatArray, FloatArray]:
@@ -151,9 +159,27 @@ class _NormalIntegral:
             if len(at := np.flatnonzero(stiff[rows])):
                 multipliers = solution.multipliers[:, at % len(solution.stiff)]
                 points[rows[at, None], latent] = self._stiff(multipliers, rng)[1].T
+            if margin := self._margin(embedded(x[rows], self.kept), solution, solution.stiff):
+                points[rows[:, None], latent], added = margin.truncated(
+                    points[rows][:, latent], rng
+                )
+                log_q[rows] += added
         # The whole density cannot be evaluated to any accuracy at a stiff or extreme point.
         stiff |= (np.abs(points) > self.terms.limits).any(axis=1)
         return points, np.where(stiff, np.nan, self.whole.log_density(points) - log_q)
+
+    def _margin(self, points: FloatArray, solution: _Solution, stiff: BoolArray) -> Margin | None:
+        """At points whose latent coordinates are zero."""
+        if (plane := self.terms.half_space) is None:
+            return None
+        cholesky, slopes = solution.cholesky, plane.slopes[self.terms.latent]
+        whitened = cholesky.forward(np.broadcast_to(slopes, solution.whitened.shape))
+        mode, pull = cholesky.backward(np.hstack([solution.whitened, whitened])).swapaxes(0, 1)
+        if stiff.any():
+            multipliers = solution.multipliers[:, stiff]
+            mode[stiff] = self._stiff(multipliers)[1].T
+            pull[stiff] = self._stiff(multipliers, load=slopes)[1].T
+        return Margin(slopes, points @ plane.slopes + plane.offset, mode, pull)
 
     def _solve(self, points: FloatArray) -> _Solution:
         terms, multipliers = self.terms, self.terms.multipliers(points)
@@ -172,9 +198,12 @@ class _NormalIntegral:
         return self.pattern.position(*[np.arange(len(self.terms.latent))] * 2)
 
     def _stiff(
-        self, multipliers: FloatArray, rng: Generator | None = None
+        self, multipliers: FloatArray, rng: Generator | None = None, load: FloatArray | None = None
     ) -> tuple[FloatArray, FloatArray]:
-        """Each group's log integral, and the mode or with ``rng`` a draw, with the batch last."""
+        """Each group's log integral, and the mode or with ``rng`` a draw, with the batch last.
+
+        Given a ``load``, the mode is that of the covariance times it.
+        """
         terms, count = self.terms, multipliers.shape[1]
         size, (rows, columns) = len(terms.latent), terms.right.places
         if not terms.squares or len(rows) > _MOST_STIFF_ENTRIES:
@@ -188,6 +217,8 @@ class _NormalIntegral:
         offsets[rows[is_offset]] = entries[is_offset]
         offsets += rng.standard_normal(offsets.shape) if rng else 0.0
         slope = terms.linear.pullback(multipliers, np.ones((len(terms.linear), count)))
+        if load is not None:
+            offsets, slope = 0 * offsets, 0 * slope + load[:, None]
         found = self._system.solve(entries[~is_offset].T, offsets.T, slope.T)
         residuals, mode, logs = (each.T for each in found)
         tilt = self.by_latent @ (slope * mode)

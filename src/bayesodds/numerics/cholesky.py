@@ -40,11 +40,14 @@ class Cholesky:
             self._coupling = self._solve_head(coupling.reshape(count, m, n), False)
             border = border - self._coupling @ self._coupling.swapaxes(1, 2)
         else:
+            from .sparse_kernels import subtract_products
+
             entries = coupling / self._pivots[:, sparse.indices]
             self._coupling = [
                 csr_array((e, sparse.indices, sparse.indptr), (m, n)) for e in entries
             ]
-            border = border - np.array([(each @ each.T).toarray() for each in self._coupling])
+            *columns, order = pattern.coupling_by_columns
+            subtract_products(*columns, entries.take(order, axis=1), border := border.copy())
         self._border = _dense_factor(border)
         pivots = np.hstack([self._pivots, np.einsum("kii->ki", self._border)])
         self.log_diagonal = np.log(pivots)
@@ -105,18 +108,18 @@ class Updated:
 
 
 def _dense_factor(matrices: FloatArray) -> FloatArray:
-    """From the lower triangles; NaN where that fails."""
-    factors = np.zeros(matrices.shape)
+    """From the lower triangles, which it may overwrite; NaN where that fails."""
     if matrices.shape[1] <= SMALL:
+        factors = np.zeros(matrices.shape)
         for j in range(matrices.shape[1]):
             column = matrices[:, j:, j] - np.einsum(
                 "kil,kl->ki", factors[:, j:, :j], factors[:, j, :j]
             )
             factors[:, j:, j] = column / np.sqrt(column[:, :1])
         return factors
-    for factor, matrix in zip(factors, matrices, strict=True):
-        upper, failed = lapack.dpotrf(matrix.T, lower=0)
-        factor[...] = np.nan if failed else upper.T
+    for matrix in (factors := np.ascontiguousarray(matrices)):
+        if lapack.dpotrf(matrix.T, lower=0, clean=0, overwrite_a=1)[1]:
+            matrix[...] = np.nan
     return factors
 
 

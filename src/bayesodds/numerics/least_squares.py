@@ -15,6 +15,7 @@ from scipy.sparse.linalg import splu
 from ..arrays import FloatArray, IntArray
 
 _LARGEST_DENSE = 160
+_PIVOT = 0.01  # of its column's largest, at which a diagonal entry will do and makes little fill
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,9 @@ class StiffSystem:
         )
         try:
             solver = splu(
-                csc_array((data[template.data], template.indices, template.indptr), template.shape)
+                csc_array((data[template.data], template.indices, template.indptr), template.shape),
+                permc_spec="MMD_AT_PLUS_A",
+                diag_pivot_thresh=_PIVOT,
             )
         except RuntimeError:
             return np.nan, np.nan

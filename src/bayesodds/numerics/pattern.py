@@ -67,6 +67,15 @@ class Pattern:
         return bool(self.head.nnz == self.sparse)
 
     @cached_property
+    def coupling_by_columns(self) -> tuple[IntArray, IntArray, IntArray]:
+        """Where its columns start, their rows, and the stored entry that each of those is."""
+        assert self.coupling is not None
+        numbered = self.coupling.astype(int)
+        numbered.data = np.arange(numbered.nnz)
+        columns = numbered.tocsc()
+        return columns.indptr.astype(int), columns.indices.astype(int), columns.data
+
+    @cached_property
     def work(self) -> float:
         """Of a factorisation, in array elements."""
         below = np.diff(self.head.indptr).astype(float) - 1
@@ -102,7 +111,7 @@ def _work(n: int, below: float, squares: float, m: int, coupling: csr_array | No
     diagonal, and a border of m. LAPACK does some ten operations in the time of one element."""
     border = 10_000 * (m > SMALL) + 2000 * (m > 0) + m**3 / 30 + 20 * m * m
     if coupling is not None:
-        return float(border + 15 * np.square(np.bincount(coupling.indices)).sum())
+        return float(border + 3 * np.square(np.bincount(coupling.indices)).sum())
     return border + n * (30 + 10 * m + m * m / 10) + below * (10 + 2 * m) + 2 * squares
 
 

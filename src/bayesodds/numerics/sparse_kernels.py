@@ -33,6 +33,19 @@ def factorise(starts: IntArray, rows: IntArray, entries: FloatArray) -> None:
 
 
 @_compiled
+def subtract_products(
+    starts: IntArray, rows: IntArray, entries: FloatArray, matrices: FloatArray
+) -> None:
+    """Take C Cᵀ from the lower triangles, for a sparse C by columns. These have the batch first."""
+    for m in range(len(matrices)):
+        for column in range(len(starts) - 1):
+            for p in range(starts[column], starts[column + 1]):
+                row, entry = matrices[m, rows[p]], entries[m, p]
+                for q in range(starts[column], p + 1):
+                    row[rows[q]] -= entry * entries[m, q]
+
+
+@_compiled
 def solve(
     starts: IntArray, rows: IntArray, entries: FloatArray, v: FloatArray, transposed: bool
 ) -> None:

@@ -15,6 +15,7 @@ from ..run import TASK_WORK, OutOfBudgetError, Run
 
 REPLICATES, FEWEST_REPLICATES = 32, 8  # to start with, and for an error bar that means anything
 _CHEAP_REPLICATE = 5e6  # work
+_BALANCED = 32  # Sobol points, which a replicate may hold however dear: fewer are as if random
 _MOST_WEIGHTS = 30_000_000
 _TASK_ELEMENTS = 1_000_000
 _KEPT_ELEMENTS = 4_000_000
@@ -96,7 +97,8 @@ class Replicates:
             draw_work(target, proposal),
             _TASK_ELEMENTS // (target.dim * proposal.copies),
         )
-        size = min(1.5 * draws / REPLICATES, fitting, 40 * TASK_WORK / work, 2**14)
+        longest = max(40 * TASK_WORK / work, _BALANCED * (least_size == 1))
+        size = min(1.5 * draws / REPLICATES, fitting, longest, 2**14)
         size = 2 ** int(np.log2(max(size, least_size)))
         most = max(min(max(TASK_WORK / work, min(4 * target.chunk, 256)), fitting) / size, 1)
         return cls(

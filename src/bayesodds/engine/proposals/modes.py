@@ -19,6 +19,7 @@ _RARE = 0.02
 _STEEPEST = 1e100  # a curvature beyond which its eigenvalues could overflow
 _LOW, _MOST_HIGH = 8.0, 8  # log density below the best, and count, of the high points that are kept
 _SCREENED = 16  # draws whose gradient is looked at, for each search of the first round
+_NEAR, _REACH = 3, 5.0  # starts from a like posterior, and their first step in its deviations
 _NEGLIGIBLE = np.log(1e-6)  # Laplace's method can be well out, so keep far more than matters
 
 
@@ -31,8 +32,13 @@ class Modes:
     unseen: float = 0.0
 
 
-def find_modes(target: Target, hints: FloatArray, rng: Generator) -> Modes:
-    """Optimise from ``hints`` and from prior draws, and keep going while new optima turn up."""
+def find_modes(
+    target: Target, hints: FloatArray, rng: Generator, near: FloatArray | None = None
+) -> Modes:
+    """Optimise from ``hints`` and from prior draws, and keep going while new optima turn up.
+
+    Given points ``near`` the one mode, a prior draw is a start only if its gradient points away.
+    """
     size = target.affordable(_FIRST_ROUND_WORK / target.gradient_cost, 8, 256) // 2
     limit = target.affordable(_SEARCH_WORK / target.gradient_cost, 8 * size, _MOST_STARTS)
     limit = min(limit, max(8 * size, 2**18 // target.dim * (target.dim <= MIXTURE_DIMENSIONS)))
@@ -42,8 +48,12 @@ def find_modes(target: Target, hints: FloatArray, rng: Generator) -> Modes:
         hints = hints[
             np.linspace(0, len(hints) - 1, max(size // 2, 3 * min(len(hints), size))).astype(int)
         ]
-    starts = np.concatenate([draws[:size], centre[None], np.zeros((1, target.dim)), hints])
-    ends, screened = _optima(target, starts, scale), False
+    if near is None:
+        starts = np.concatenate([draws[:size], centre[None], np.zeros((1, target.dim)), hints])
+        ends, draws = _optima(target, starts, scale), draws[size:]
+    else:
+        ends = _optima(target, np.r_[near[:_NEAR], hints], _REACH * centre_and_scale(near)[1])
+    screened = False
     while True:
         count = len(ends.x)
         last = count >= limit
@@ -53,7 +63,7 @@ def find_modes(target: Target, hints: FloatArray, rng: Generator) -> Modes:
         elif last or _new_height_rate(ends) < _RARE:
             mixture, hits, left = _laplace_mixture(target, ends)
             if not screened:
-                strays = _strays(target, mixture, draws[size : _SCREENED * size])[:size]
+                strays = _strays(target, mixture, draws[: (_SCREENED - 1) * size])[:size]
                 screened = True
                 if len(strays) and _are_new(more := _optima(target, strays, scale), mixture, ends):
                     ends = _joined(ends, more)

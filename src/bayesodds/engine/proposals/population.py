@@ -15,6 +15,7 @@ from .transport import Transport
 FIRST_CHAINS = 64
 _COOLING = 2.5  # the least factor by which the inverse temperature grows
 _MOST_STAGES, _MOST_RUNS = 60, 300
+_MOST_DRAWS = 4096
 _DRIFT = 0.75  # standard deviations, which is four standard errors of a change in a mean
 _STEPS_A_STATE = 8  # at most, however short the steps are
 _SPACING = 1.3  # time between the states that are kept, where the target's scale is 1
@@ -59,9 +60,16 @@ class Population:
 
     @classmethod
     def from_draws(cls, target: Target, x: FloatArray, rng: Generator) -> "Population":
-        """From points that already follow the target."""
-        x = x[rng.integers(len(x), size=(max(8, 6 * target.dim // FIRST_CHAINS), FIRST_CHAINS))]
-        return cls(x, Transport(()))._whitened(target.gradient)
+        """From points that follow the target or one like it, with a transport fitted to them."""
+        x = x[np.linspace(0, len(x) - 1, min(len(x), _MOST_DRAWS)).astype(int)]
+        x = np.resize(x, (FIRST_CHAINS, max(len(x) // FIRST_CHAINS, 4), target.dim)).swapaxes(0, 1)
+        found = cls(x, Transport(()))._refitted(target)
+        whitened = found.transport.pulled_back(target.gradient)
+        y, angle = tuned_angle(whitened, found.transport.lower(x[-1]), found.angle, rng)
+        moved = cls(found.transport.lift(y)[0][None], found.transport, angle)
+        settled = moved._settled(target.gradient, rng)
+        has_drifted = _has_drifted(settled.x[-1], np.concatenate(x).mean(axis=0))
+        return settled if has_drifted else replace(found, angle=angle)
 
     def advanced(
         self, target: Target, chains: int, states: int, news: FloatArray, rng: Generator
@@ -76,11 +84,14 @@ class Population:
         (centre,), (scale,) = centre_and_scale(log[:, None])
         x = np.r_[rng.permutation(news)[: chains // 16], x[log > centre - _STRAYS * scale]]
         found = self._moved(target.gradient, np.resize(x, (chains, target.dim)), states, rng)
+        return found._refitted(target)
+
+    def _refitted(self, target: Target) -> "Population":
         scales = np.zeros(target.dim, dtype=bool)
         for block in target.blocks if target.has_funnels else ():
             scales[block.index] = block.constrained
-        slopes = found._slopes(target.gradient)
-        return replace(found, transport=Transport.from_chains(found.x, slopes, scales))
+        slopes = self._slopes(target.gradient)
+        return replace(self, transport=Transport.from_chains(self.x, slopes, scales))
 
     def _settled(self, logp_and_grad: Gradient, rng: Generator) -> "Population":
         """Run on until no coordinate's mean is far from where it was half of the time ago."""
@@ -88,8 +99,7 @@ class Population:
         for _ in range(_MOST_RUNS):
             found = found._brief_run(logp_and_grad, found.x[-1], rng)
             means.append(found.x[-1].mean(axis=0))
-            shifts = np.abs(means[-1] - means[len(means) // 2 - 1])
-            if len(means) > 3 and not (shifts > _DRIFT * found.x[-1].std(axis=0)).any():
+            if len(means) > 3 and not _has_drifted(found.x[-1], means[len(means) // 2 - 1]):
                 break
         return found
 
@@ -117,3 +127,7 @@ class Population:
         gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
         limit = _STEEPEST * np.quantile(np.abs(gradient), 0.9, axis=0) + 1e-300
         return gradient.clip(-limit, limit).reshape(self.x.shape)
+
+
+def _has_drifted(x: FloatArray, earlier_mean: FloatArray) -> bool:
+    return bool((np.abs(x.mean(axis=0) - earlier_mean) > _DRIFT * x.std(axis=0)).any())

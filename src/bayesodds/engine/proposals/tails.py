@@ -14,6 +14,7 @@ from .adaptive import Fit
 from .modes import local_normals
 
 _CHAIN_WORK = 2e6
+_DEAR_GRADIENT = 1e6  # work, from which chains run only if some point has a large weight
 _TILT = 1.7  # chains follow target x weight ** 0.7, which draws them to what is least covered
 _LARGE_WEIGHT = 8.0
 _PATCH_ROUNDS = 6
@@ -54,8 +55,11 @@ def cover_tails(
     suspects = np.concatenate([suspects, witnesses])
     log_p, uncovered = target.log_density(suspects), 0.0
     limit = np.log(_LARGE_WEIGHT * (1 + fit.variance))
+    is_dear = target.gradient_cost * target.work > _DEAR_GRADIENT
     for _ in range(_PATCH_ROUNDS):
         log_weights = np.nan_to_num(log_p - fit.proposal.log_density(suspects), nan=-np.inf)
+        if is_dear and not log_weights.max() > log_integral + 1:
+            return fit, 0.0
         worst = np.argsort(-log_weights)[:chains]
         visited = _visit(target, fit, suspects[worst], _TILT, rng)
         suspects = np.concatenate([suspects[log_weights > log_integral + 1], visited.x])

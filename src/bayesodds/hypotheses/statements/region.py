@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from ...arrays import BoolArray, FloatArray, log_sum_exp
-from .algebra import Features
+from .algebra import Element, Features
 from .logic import Atom, Formula, atoms
 
 _DECIDED = 30.0  # the depth of a tie, which has no slope to follow
@@ -23,7 +23,7 @@ class Region:
     """``margins`` maps elements to one number for each inequality, positive where that holds.
 
     ``used`` numbers the elements that they depend on, and ``pieces`` has the columns of ``margins``
-    in each alternative, if the formula is an "or".
+    in each alternative, if the formula is an "or". It ``is_linear`` if it is one linear inequality.
     """
 
     def __init__(self, features: Features, formula: Formula) -> None:
@@ -43,6 +43,9 @@ class Region:
         self.pieces = [
             [columns[each] for each in dict.fromkeys(atoms(part))] for part in alternatives
         ]
+        self.is_linear = isinstance(formula, Atom) and all(
+            isinstance(features.items[number], Element) for number, _ in formula.form.terms
+        )
         self._features, self._alternatives = features, alternatives
 
     def piece(self, number: int) -> "Region":

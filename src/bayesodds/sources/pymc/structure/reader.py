@@ -117,10 +117,17 @@ class Reader:
         for name in names:
             is_latent[slices[name]] = allowed[slices[name]]
         numbers = np.where(is_latent, np.cumsum(is_latent) - 1, -1)
-        columns = {self._values[name]: numbers[slices[name]] for name in names}
-        degrees, predictors = self._degrees.within(columns), self._predictors(names, exact) or {}
-        forms = Forms(traced, degrees, columns)
+        degrees = self._degrees.within([self._values[name] for name in names])
         quadratic = [n for n, own in self._pieces.items() if _degree(own, degrees) in (1, 2)]
+        # A held coefficient that is read as linear is one multiplier, and not one for each row.
+        predictors = self._predictors(names, exact) or {}
+        for name in (n for n in self._normal_priors if not allowed[slices[n]].any()):
+            if (wider := self._predictors([*names, name], exact)) is not None and (
+                wider.keys() == predictors.keys()
+            ):
+                names, predictors = [*names, name], wider
+        columns = {self._values[name]: numbers[slices[name]] for name in names}
+        forms = Forms(traced, self._degrees.within(columns), columns)
         own = [piece for name in quadratic for piece in self._pieces[name]]
         rows = [
             forms.constant(p.logs, traced.size(p.variable))
