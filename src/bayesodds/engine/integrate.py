@@ -23,7 +23,7 @@ from .integral import OUT_OF_BUDGET, Integral
 from .leads import Leads
 from .plan import Plan
 from .routes import MOST_COUPLED, Routes
-from .run import OutOfBudgetError, Run
+from .run import OutOfBudgetError, Run, shared
 
 # Aim below the target, so that the root mean square error meets it and not just the typical one.
 MARGIN, _LONG_RUN_MARGIN = 0.6, 0.85
@@ -76,7 +76,7 @@ class _Stages:
     def _after(self, reductions: list[Reduction], whole: Target, leads: Leads) -> Integral:
         target = whole
         for reduction in reductions:
-            target, leads = reduction.target, leads.projected(reduction.project)
+            target, leads = shared(reduction.target), leads.projected(reduction.project)
             self.run.record(
                 "simplify", reduction.action, f"{counted(target.dim, 'coordinate')} left"
             )

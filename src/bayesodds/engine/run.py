@@ -1,4 +1,4 @@
-"""The threads, budget and progress reports of one estimate."""
+"""The workers, budget and progress reports of one estimate."""
 
 import math
 import threading
@@ -6,20 +6,29 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from threadpoolctl import ThreadpoolController
 
 from ..arrays import BoolArray, FloatArray
 from ..model.linear import LatentNormal
 from ..model.target import Target
 from ..results.steps import Step
+from .forking import can_fork, in_forks
 
 TASK_WORK = 2e7  # about 6 ms: long enough to pay for a thread, short enough for Ctrl-C
+_PROCESS_WORK = 1e8  # about 30 ms, which pays for a process
+_PART_WORK, _MOST_PARTS = (
+    1.5e6,
+    8,
+)  # of one call on a part of a batch, beside which the call is free
 _GRACE = 1.5  # seconds past the budget in which the last checks may finish
+_ACTIVE: ContextVar["Run | None"] = ContextVar("run", default=None)
 
 
 class OutOfBudgetError(Exception):
@@ -48,7 +57,6 @@ class Run:
         self._start = time.monotonic()
         self._share = math.inf  # outside ``active``, draws for a finished result are free
         self._lock = threading.Lock()
-        self._local = threading.local()
         self._pool: ThreadPoolExecutor | None = None
 
     @property
@@ -60,9 +68,11 @@ class Run:
         """Start the threads. BLAS's own would compete with them and change the rounding."""
         with _blas().limit(limits=1), np.errstate(all="ignore"), self.limited(1.0):
             self._pool = ThreadPoolExecutor(self.cores) if self.cores > 1 else None
+            token = _ACTIVE.set(self)
             try:
                 yield
             finally:
+                _ACTIVE.reset(token)
                 if self._pool is not None:
                     with self.limited(0.0):
                         self._pool.shutdown(cancel_futures=True)
@@ -97,40 +107,36 @@ class Run:
         finally:
             self.max_seconds = before
 
-    def map[T, R](self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
+    def map[T, R](self, function: Callable[[T], R], tasks: Iterable[T], work: float) -> list[R]:
+        """Over threads, or over processes if the tasks' ``work`` in all pays for those."""
         tasks = list(tasks)
-        if self._pool is None or len(tasks) < 2 or getattr(self._local, "is_worker", False):
+        if self._pool is None or len(tasks) < 2 or _ACTIVE.get() is not self:
             return [function(task) for task in tasks]
 
-        def work(task: T) -> R | OutOfBudgetError:
-            self._local.is_worker = True
+        def perform(own: list[T], is_copy: bool = False) -> tuple[list[R] | None, int]:
+            """The results unless the budget ended, and the evaluations that a copy made."""
+            before, token = self.evaluations, _ACTIVE.set(None)
             try:
                 with np.errstate(all="ignore"):
-                    return function(task)
-            except OutOfBudgetError as error:
-                return error
+                    results = [function(task) for task in own]
+            except OutOfBudgetError:
+                results = None
+            finally:
+                _ACTIVE.reset(token)
+            return results, is_copy * (self.evaluations - before)
 
-        results = []
-        for result in list(self._pool.map(work, tasks)):
-            if isinstance(result, OutOfBudgetError):
-                raise result
-            results.append(result)
-        return results
-
-    def map_rows(self, function: Callable[..., Any], rows: int, *arrays: np.ndarray) -> Any:
-        """Apply ``function`` to at most ``rows`` rows at a time, and join what it returns."""
-        total = len(arrays[0])
-        if total <= rows:
-            return function(*arrays)
-        pieces = 2 * math.ceil(total / rows / 2) if total > 2 * rows > 2 else -(-total // rows)
-        cuts = [slice(i * total // pieces, (i + 1) * total // pieces) for i in range(pieces)]
-        parts = self.map(lambda cut: function(*(array[cut] for array in arrays)), cuts)
-        if isinstance(parts[0], tuple):
-            return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
-        return np.concatenate(parts)
+        count = int(min(self.cores, len(tasks), work / _PROCESS_WORK))
+        if count > 1 and can_fork():
+            done = in_forks([partial(perform, tasks[cut]) for cut in _cuts(len(tasks), count)])
+        else:
+            done = list(self._pool.map(perform, ([task] for task in tasks)))
+        self.evaluations += sum(spent for _, spent in done)
+        if any(results is None for results, _ in done):
+            raise OutOfBudgetError
+        return [result for results, _ in done for result in results or ()]
 
     def metered(self, target: Target) -> Target:
-        """``target`` with its evaluations counted, bounded and spread over the threads."""
+        """``target`` with its evaluations counted, bounded and spread over the workers."""
 
         def counted(function: Any) -> Any:
             def call(x: FloatArray, *arguments: Any) -> Any:
@@ -138,10 +144,6 @@ class Run:
                 return function(x, *arguments)
 
             return function and call
-
-        def shared(function: Any, work: float) -> Any:
-            rows = target.chunk * max(1, int(TASK_WORK / 4 / (work * target.chunk)))
-            return function and (lambda x: self.map_rows(counted(function), rows, x))
 
         def latent_normal(allowed: BoolArray, exact: bool) -> LatentNormal | None:
             found = target.latent_normal(allowed, exact)
@@ -152,12 +154,14 @@ class Run:
             )
 
         factors = target.factors
-        return replace(
-            target,
-            log_density=shared(target.log_density, target.work),
-            logp_and_grad=shared(target.logp_and_grad, target.gradient_cost * target.work),
-            factors=factors and replace(factors, evaluate=counted(factors.evaluate)),
-            latent_normal=latent_normal,
+        return shared(
+            replace(
+                target,
+                log_density=counted(target.log_density),
+                logp_and_grad=counted(target.logp_and_grad),
+                factors=factors and replace(factors, evaluate=counted(factors.evaluate)),
+                latent_normal=latent_normal,
+            )
         )
 
     def record(self, stage: str, action: str, outcome: str) -> None:
@@ -174,3 +178,51 @@ class Run:
             ):
                 raise OutOfBudgetError
             self.evaluations += evaluations
+
+
+def shared(target: Target) -> Target:
+    """``target`` with large batches spread over the active run's workers."""
+
+    def spread(function: Any, work: float) -> Any:
+        rows = target.chunk * max(1, int(TASK_WORK / 4 / (work * target.chunk)))
+
+        def call(x: FloatArray) -> Any:
+            if len(x) <= rows:
+                return function(x)
+            count = 2 * math.ceil(len(x) / rows / 2) if rows > 1 else len(x)
+            parts = _mapped(function, [x[cut] for cut in _cuts(len(x), count)], len(x) * work)
+            if isinstance(parts[0], tuple):
+                return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+            return np.concatenate(parts)
+
+        return function and call
+
+    return replace(
+        target,
+        log_density=spread(target.log_density, target.work),
+        logp_and_grad=spread(target.logp_and_grad, target.gradient_cost * target.work),
+    )
+
+
+def in_parts[R](
+    function: Callable[[FloatArray, Generator], R],
+    x: FloatArray,
+    work: float,
+    calls: float,
+    rng: Generator,
+) -> list[R]:
+    """``function`` of each part of some chains, which take so many ``calls`` of this ``work`` each.
+
+    There are as many parts as leave each call long, so that one core loses nothing by them.
+    """
+    count = 2 ** int(np.log2(np.clip(len(x) * work / _PART_WORK, 1, min(_MOST_PARTS, len(x) or 1))))
+    tasks = zip(_cuts(len(x), count), rng.spawn(count), strict=True)
+    return _mapped(lambda task: function(x[task[0]], task[1]), tasks, len(x) * work * calls)
+
+
+def _mapped[T, R](function: Callable[[T], R], tasks: Iterable[T], work: float) -> list[R]:
+    return (_ACTIVE.get() or Run()).map(function, tasks, work)
+
+
+def _cuts(length: int, count: int) -> list[slice]:
+    return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]

@@ -19,10 +19,12 @@ from ..estimators.importance import draw_work
 from ..estimators.moves import accepts
 from ..estimators.smc import Tempered
 from ..plan import Plan
+from ..run import in_parts
 
 _SWEEPS, _REDRAWS = 3, 12
 _CHAINS = (2, 96)
 _STATES = (32, 768)
+_CALLS = 20  # to which a move's overhead comes, in batched evaluations
 _PRIOR_NODES = 10
 _NEARBY = np.array(
     [-8.0, -3.0, -1.0, 0.0, 1.0, 3.0, 8.0]
@@ -56,11 +58,15 @@ def coverage(
     chains = int(np.clip(min(work / 2 / gibbs.work, wanted) / _SWEEPS, *_CHAINS))
     copies = -(-wanted // (_SWEEPS * chains))
     others = witnesses[: chains // 2]
-    x, states = np.r_[sample.points(chains, rng), others], []
-    for _ in range(_SWEEPS):
-        states.append(gibbs.move(x, copies, rng))
-        x = states[-1][0]
-    x = np.concatenate(states).reshape(-1, target.dim)
+
+    def run(x: FloatArray, rng: Generator) -> FloatArray:
+        states = [x[None]]
+        for _ in range(_SWEEPS):
+            states.append(gibbs.move(states[-1][0], copies, rng))
+        return np.concatenate(states[1:]).reshape(-1, target.dim)
+
+    x = np.r_[sample.points(chains, rng), others]
+    x = np.concatenate(in_parts(run, x, gibbs.work / _CALLS, _CALLS * _SWEEPS, rng))
     return _judged(found, size, x, len(x), work)
 
 
@@ -114,7 +120,12 @@ def _judged(found: Estimate, size: float, x: FloatArray, states: int, work: floa
 
 
 def _log_weights(plan: Plan, x: FloatArray) -> FloatArray:
-    logs = plan.whole.log_density(x) - plan.proposal.log_density(x) if len(x) else np.empty(0)
+    def weigh(x: FloatArray, rng: Generator) -> FloatArray:
+        return plan.whole.log_density(x) - plan.proposal.log_density(x) if len(x) else np.empty(0)
+
+    calls = plan.tempered.temperatures if plan.tempered else _CALLS
+    work = (plan.whole.work + plan.proposal.work) / calls
+    logs = np.concatenate(in_parts(weigh, x, work, calls, np.random.default_rng(0)))
     return np.nan_to_num(logs, nan=np.inf, posinf=np.inf)
 
 

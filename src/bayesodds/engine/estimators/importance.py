@@ -79,7 +79,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Replicates:
-    """Each replicate has ``size`` draws, and ``group`` of them make one thread's task.
+    """Each replicate has ``size`` draws, and ``group`` of them make one worker's task.
 
     The first round has ``count`` of them: twice as many if they are cheap, for a surer error bar.
     """
@@ -154,7 +154,9 @@ def sample_until(
     while not sample.exhausted:
         tasks = -(-(wanted - len(sample.log_weights)) // shape.group)
         spent = run.evaluations
-        parts = run.map(task, rng.spawn(min(tasks + tasks % 2 * (tasks > 2), REPLICATES)))
+        tasks = min(tasks + tasks % 2 * (tasks > 2), REPLICATES)
+        work = tasks * shape.group * shape.size * draw_work(target, proposal)
+        parts = run.map(task, rng.spawn(tasks), work)
         done = [part for part in [sample, *parts] if part is not None and len(part.x)]
         if not done:
             return Sample(exhausted=True)
@@ -177,7 +179,7 @@ def sample_until(
             ):
                 return sample
             wanted = int(np.clip(1.1 * needed, 1.2 * count, 4 * count))
-        # Stop before the evaluations run out, so that the result does not depend on the threads.
+        # Stop before the evaluations run out, so that the result does not depend on the workers.
         each = 1.2 * max(run.evaluations - spent, 1) / len(parts) / shape.group
         room = run.evaluations_left / each - 2 * shape.group
         sample.exhausted |= room < 1 or sample.log_weights.size > _MOST_WEIGHTS

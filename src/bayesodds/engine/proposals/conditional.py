@@ -13,6 +13,7 @@ from ...arrays import BoolArray, FloatArray, IntArray
 from ...model.reduction import embedded, marginal
 from ...model.target import Target
 from ...numerics.points import log_weight_variance
+from ..run import shared
 
 _TRIAL_COPIES = 32
 _OUTER_VARIANCE = 0.05  # about what a fitted mixture leaves, on Sobol points
@@ -91,7 +92,7 @@ class Conditional(ABC):
             )
             return np.where(logs < np.inf, logs, -np.inf)
 
-        return marginal(self.whole, self.outer, log_density, self.fit_work, self.chunk)
+        return shared(marginal(self.whole, self.outer, log_density, self.fit_work, self.chunk))
 
     def lift(self, x: FloatArray, rng: Generator) -> tuple[FloatArray, FloatArray]:
         copies, points, logs = self.copies, [], []

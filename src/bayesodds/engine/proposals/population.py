@@ -1,6 +1,7 @@
 """Many Markov chains at once, which run in the coordinates that their own draws have taught."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 from numpy.random import Generator
@@ -10,6 +11,7 @@ from ...model.target import Target
 from ...numerics.annealing import hamiltonian_steps, tuned_angle
 from ...numerics.maps.linear import Linear
 from ...numerics.points import centre_and_scale, flattening, resample
+from ..run import in_parts
 from .transport import Transport
 
 FIRST_CHAINS = 64
@@ -53,10 +55,10 @@ class Population:
             fraction = flattening(gap, alive.sum() / 2)
             beta = min(max(beta + fraction * (1 - beta), _COOLING * beta, stage == 0), 1.0)
             x = x[alive][resample(fraction * gap[alive], len(x), rng)]
-            found = found._brief_run(tempered, x, rng)
+            found = found._brief_run(replace(target, logp_and_grad=tempered), x, rng)
             if beta == 1:
                 break
-        return found._settled(target.gradient, rng)
+        return found._settled(target, rng)
 
     @classmethod
     def from_draws(cls, target: Target, x: FloatArray, rng: Generator) -> "Population":
@@ -67,7 +69,7 @@ class Population:
         whitened = found.transport.pulled_back(target.gradient)
         y, angle = tuned_angle(whitened, found.transport.lower(x[-1]), found.angle, rng)
         moved = cls(found.transport.lift(y)[0][None], found.transport, angle)
-        settled = moved._settled(target.gradient, rng)
+        settled = moved._settled(target, rng)
         has_drifted = _has_drifted(settled.x[-1], np.concatenate(x).mean(axis=0))
         return settled if has_drifted else replace(found, angle=angle)
 
@@ -83,7 +85,7 @@ class Population:
         log = np.fmax(target.gradient(x)[0], -1e300)
         (centre,), (scale,) = centre_and_scale(log[:, None])
         x = np.r_[rng.permutation(news)[: chains // 16], x[log > centre - _STRAYS * scale]]
-        found = self._moved(target.gradient, np.resize(x, (chains, target.dim)), states, rng)
+        found = self._moved(target, np.resize(x, (chains, target.dim)), states, rng)
         return found._refitted(target)
 
     def _refitted(self, target: Target) -> "Population":
@@ -93,30 +95,34 @@ class Population:
         slopes = self._slopes(target.gradient)
         return replace(self, transport=Transport.from_chains(self.x, slopes, scales))
 
-    def _settled(self, logp_and_grad: Gradient, rng: Generator) -> "Population":
+    def _settled(self, target: Target, rng: Generator) -> "Population":
         """Run on until no coordinate's mean is far from where it was half of the time ago."""
         found, means = self, [self.x[-1].mean(axis=0)]
         for _ in range(_MOST_RUNS):
-            found = found._brief_run(logp_and_grad, found.x[-1], rng)
+            found = found._brief_run(target, found.x[-1], rng)
             means.append(found.x[-1].mean(axis=0))
             if len(means) > 3 and not _has_drifted(found.x[-1], means[len(means) // 2 - 1]):
                 break
         return found
 
-    def _brief_run(self, logp_and_grad: Gradient, x: FloatArray, rng: Generator) -> "Population":
+    def _brief_run(self, target: Target, x: FloatArray, rng: Generator) -> "Population":
         """Just long enough for the states to be whitened."""
         states = max(3, 3 * x.shape[1] // len(x))
-        return self._moved(logp_and_grad, x, states, rng)._whitened(logp_and_grad)
+        return self._moved(target, x, states, rng)._whitened(target.gradient)
 
-    def _moved(
-        self, logp_and_grad: Gradient, x: FloatArray, states: int, rng: Generator
-    ) -> "Population":
-        whitened = self.transport.pulled_back(logp_and_grad)
+    def _moved(self, target: Target, x: FloatArray, states: int, rng: Generator) -> "Population":
+        whitened = self.transport.pulled_back(target.gradient)
         y, angle = tuned_angle(whitened, self.transport.lower(x), self.angle, rng)
         gap = int(np.clip(round(_SPACING / angle), 1, _STEPS_A_STATE))
-        steps = hamiltonian_steps(whitened, y, np.ones(gap * states), angle, rng)
-        kept = [self.transport.lift(y)[0] for i, (y, _, _) in enumerate(steps) if i and not i % gap]
-        return Population(np.array(kept), self.transport, angle)
+
+        def run(y: FloatArray, rng: Generator) -> list[FloatArray]:
+            steps = hamiltonian_steps(whitened, y, np.ones(gap * states), angle, rng)
+            return [self.transport.lift(y)[0] for y, _, _ in islice(steps, gap, None, gap)]
+
+        work = target.gradient_cost * target.work + 2 * self.transport.work
+        return Population(
+            np.hstack(in_parts(run, y, work, gap * states, rng)), self.transport, angle
+        )
 
     def _whitened(self, logp_and_grad: Gradient) -> "Population":
         x, slopes = (a.reshape(-1, a.shape[2]) for a in (self.x, self._slopes(logp_and_grad)))

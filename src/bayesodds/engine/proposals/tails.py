@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from ...arrays import FloatArray
 from ...model.target import Target
+from ...numerics.lbfgs import lbfgs
 from ...numerics.mixture import Mixture
 from ...numerics.points import resample, uniforms
 from ..estimators.moves import Kernel, Particles, run_chains
@@ -14,8 +15,11 @@ from .adaptive import Fit
 from .modes import local_normals
 
 _CHAIN_WORK = 2e6
-_DEAR_GRADIENT = 1e6  # work, from which chains run only if some point has a large weight
+# Work, and a relative variance. Such a fit's tails are followed only from a large weight.
+_DEAR_GRADIENT, _NEAR_NORMAL = 1e6, 0.2
 _TILT = 1.7  # chains follow target x weight ** 0.7, which draws them to what is least covered
+_RADII = 4 * 1.5 ** np.arange(10)  # in standard deviations
+_RIDGES = 4
 _LARGE_WEIGHT = 8.0
 _PATCH_ROUNDS = 6
 _NEGLIGIBLE = 4e-4
@@ -37,6 +41,33 @@ def _chains(target: Target, fit: Fit) -> int:
     )
 
 
+def _ridges(target: Target, fit: Fit, starts: FloatArray) -> FloatArray:
+    """The highest points on ever larger spheres about the fit, from the directions of ``starts``.
+
+    Chains would take many moves to go as far down a funnel, whose tail falls only as a power.
+    """
+    core = fit.core[np.argsort(-fit.core.log_weights)[:1]]
+    (centre,), (factor,) = core.means, core.factors
+
+    def placed(y: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The last coordinate is the radius, which has no slope and so never moves."""
+        lengths = np.linalg.norm(y[:, :-1], axis=1, keepdims=True)
+        ways = y[:, :-1] / lengths
+        return centre + y[:, -1:] * ways @ factor.T, ways, y[:, -1:] / lengths
+
+    def on_sphere(y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        x, ways, stretch = placed(y)
+        value, slope = target.gradient(x)
+        slope = stretch * slope @ factor
+        slope -= ways * (ways * slope).sum(axis=1, keepdims=True)
+        return value, np.c_[slope, np.zeros(len(y))]
+
+    ways = core.whitened(starts)[0].T
+    ways = np.c_[ways / np.linalg.norm(ways, axis=1, keepdims=True), np.ones(len(ways))]
+    y = (_RADII[:, None, None] * ways).reshape(-1, target.dim + 1)
+    return placed(lbfgs(on_sphere, y, np.full(target.dim + 1, 4.0), max_steps=16).x)[0]
+
+
 def cover_tails(
     target: Target, fit: Fit, witnesses: FloatArray, rng: Generator
 ) -> tuple[Fit, float]:
@@ -52,10 +83,13 @@ def cover_tails(
     witnesses = np.concatenate([witnesses, np.where(rng.permutation(is_redrawn), draws, redrawn)])
     if len(fit.core) > 3:  # where the data are weak, prior draws reach the ends of its ridges
         witnesses = np.concatenate([witnesses, target.draw_starts(16 * chains, rng)])
+    is_dear = target.gradient_cost * target.work > _DEAR_GRADIENT and fit.variance < _NEAR_NORMAL
+    if target.dim > 1 and not is_dear:
+        heaviest = fit.x[np.argsort(-fit.log_weights)[:_RIDGES]]
+        witnesses = np.concatenate([witnesses, _ridges(target, fit, heaviest)])
     suspects = np.concatenate([suspects, witnesses])
     log_p, uncovered = target.log_density(suspects), 0.0
     limit = np.log(_LARGE_WEIGHT * (1 + fit.variance))
-    is_dear = target.gradient_cost * target.work > _DEAR_GRADIENT
     for _ in range(_PATCH_ROUNDS):
         log_weights = np.nan_to_num(log_p - fit.proposal.log_density(suspects), nan=-np.inf)
         if is_dear and not log_weights.max() > log_integral + 1:
