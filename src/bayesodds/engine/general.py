@@ -26,6 +26,7 @@ _THIN = 0.03  # the share of broad draws that have any density
 _FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_CHAINS = 3, 7, 512
 _MOST_ELEMENTS = 10_000_000  # of the states that are kept, of which a fit makes several copies
 _ROUND_SHARE = 0.2  # of the estimate's work, that one more round of chains may take
+_LONGEST_ESTIMATE = 5e11  # work, about half of the default budget
 _FIT_WORK = 30  # for each draw and pair of coordinates
 _STRETCH, _TAIL_SHARE = 3.5, 0.06  # of the components that cover a long tail
 _MOST_TAILS, _TAIL_WORK = 6, 1e5
@@ -52,13 +53,13 @@ def by_transport(
         each = target.gradient_cost * target.work * (1 + 1.3 / population.angle)
         work = 2 * chains * states * (each + _FIT_WORK * target.dim * (100 + target.dim / 16))
         is_stalled, cost = plan.cost > 0.85 * cost, plan.cost
-        allowed = _ROUND_SHARE * cost / goal**2 / (4 if is_stalled else 1)
+        allowed = _ROUND_SHARE * min(cost / goal**2, _LONGEST_ESTIMATE) / (4 if is_stalled else 1)
         if round_ + 1 >= _FEWEST_ROUNDS and work > allowed:
             break
     if plan.tempered and (path := plan.annealer):
         y = population.transport.lower(population.x[-1])
         angle = cautious_angle(plan.target.gradient, y, path.angle, rng)
-        path = replace(path, angle=angle).lengthened(path.angle / angle).tuned(rng)
+        path = replace(path, angle=angle).lengthened(path.angle / angle).tuned(y, rng)
         yield replace(plan, annealer=path, tempered=path), population
 
 

@@ -93,6 +93,8 @@ class Routes:
         yield from blocks * (not is_cheap)
         if target.dim <= MOST_COUPLED:
             is_needless = is_first and not self._has_modes and target.dim > PATCHABLE
+            # No mixture can hold modes that the search could not count.
+            is_needless |= is_first and bool(self._start and self._start.problems)
             gradients = 1e5 * (1 + target.dim / PATCHABLE) ** 2
             yield self._dense(self.general, np.inf if is_needless else gradients)
         if has_transport and not is_first:

@@ -14,6 +14,7 @@ from ...numerics.annealing import anneal, inverse_temperatures, respaced
 _FEWEST_TEMPERATURES, _MOST_TEMPERATURES = 4, 16_384
 _TRIAL_STEPS, _TRIAL_PATHS = (32, 256), 64
 _MIXING = 5.0  # the time, in angles, over which a path's log ratio forgets itself, and back
+_DOUBT = 1.5  # times the length that a short trial predicts
 _STEP_WORK = 40  # for each coordinate
 
 
@@ -39,14 +40,24 @@ class Annealed:
         places = np.linspace(0, self.temperatures, int(count) + 1)
         return replace(self, betas=np.interp(places, np.arange(len(self.betas)), self.betas))
 
-    def tuned(self, rng: Generator) -> "Annealed":
-        """With its temperatures spaced by a trial, which is short if the path is long."""
+    def tuned(self, typical: FloatArray, rng: Generator) -> "Annealed":
+        """With its temperatures spaced by a trial, which is short if the path is long.
+
+        A long one is cut to what that trial calls for, run back from the ``typical`` draws too. The
+        gap between the two directions' log weights is their variance, and falls with the length.
+        """
         trial = self.lengthened(np.clip(self.temperatures, *_TRIAL_STEPS) / self.temperatures)
+        gradient, wanted = self.target.gradient, float(self.temperatures)
         for _ in range(2):
             x = rng.standard_normal((_TRIAL_PATHS, self.width))
-            logs = anneal(self.target.gradient, x, trial.betas, self.angle, rng)[2]
-            trial = replace(trial, betas=respaced(trial.betas, logs, self.angle))
-        return trial.lengthened(self.temperatures / trial.temperatures)
+            logs = anneal(gradient, x, (betas := trial.betas), self.angle, rng)[2]
+            trial = replace(trial, betas=respaced(betas, logs, self.angle))
+        if self.temperatures > _DOUBT * trial.temperatures:
+            back = anneal(gradient, typical[:_TRIAL_PATHS], betas[::-1], self.angle, rng)[2][::-1]
+            ahead, behind = (np.mean(np.diff(betas) @ each) for each in (logs, back))
+            needed = _DOUBT * trial.temperatures * np.maximum((behind - ahead) / self.AIM, 1)
+            wanted = np.fmin(wanted, needed)
+        return trial.lengthened(wanted / trial.temperatures)
 
     @property
     def temperatures(self) -> int:
