@@ -38,7 +38,7 @@ def as_written(monkeypatch):
 @pytest.mark.usefixtures("as_written")
 def test_a_transport_follows_a_funnel_into_its_neck():
     model, truth = centred_funnel()
-    found = evidence(model, max_seconds=None)
+    found = evidence(model)
     assert_right(found, truth)
     assert found.steps.action.str.contains("fitted map").any()
 
@@ -46,9 +46,9 @@ def test_a_transport_follows_a_funnel_into_its_neck():
 @pytest.mark.usefixtures("as_written")
 def test_draws_from_the_user_stand_in_for_cooling_from_the_prior(monkeypatch):
     model, truth = centred_funnel()
-    idata = evidence(model, max_seconds=None).idata
+    idata = evidence(model).idata
     monkeypatch.delattr(routes.Population, "from_prior")
-    assert_right(evidence(model, idata=idata, max_seconds=None), truth)
+    assert_right(evidence(model, idata=idata), truth)
 
 
 @pytest.mark.usefixtures("as_written")

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import bayesodds as bo
+from analysis.generated import generate
 from tests.engine import problems, switches
 from tests.models.helpers import assert_right, evidence, log_integral
 
@@ -38,6 +39,12 @@ def test_a_loose_target_does_not_hide_the_skew_of_plain_coefficients(seed):
     found = evidence(model, target_mcse=0.05, random_seed=seed)
     assert found.reliable
     assert abs(found.log_marginal_likelihood - truth) <= 4 * found.mcse <= 0.2
+
+
+@pytest.mark.parametrize("seed", [61144, 1, 2, 3])
+def test_a_ridge_that_falls_only_as_a_power_is_followed(seed):
+    case = generate(61144)
+    assert_right(evidence(case.build(), random_seed=seed), case.log_z)
 
 
 def test_a_tiny_plateau_is_found_or_flagged():

@@ -2,11 +2,14 @@
 
 import re
 
+import numpy as np
 import pytest
 
+from analysis.cases import load_cases
+from bayesodds.engine.proposals.sparse_normal import SparseNormal
 from bayesodds.engine.routes import Routes
 from tests.engine import problems
-from tests.models.helpers import assert_right, evidence
+from tests.models.helpers import assert_right, evidence, source_of
 
 ROUTES = [
     (problems.linear, "exact", ["Integrated 3 normal coordinates by algebra"]),
@@ -68,3 +71,10 @@ def test_a_long_count_with_one_peak_is_held_as_a_real_number():
     found = evidence(model)
     assert_right(found, truth)
     assert actions(found)[0] == "Held 1 long count in real coordinates"
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_probit_is_concave_although_its_slopes_lose_their_digits_far_out():
+    (turtles,) = load_cases(names=["turtles_random"])
+    normal = SparseNormal.of(source_of(turtles.build()).describe().target)
+    assert all(map(normal.is_concave, np.random.default_rng(0).spawn(40)))

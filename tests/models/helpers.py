@@ -31,15 +31,11 @@ def source_of(model):
 
 def evidence(model, **options):
     model = model_of(model) if callable(model) else model
-    return bo.evidence(
-        model, **{"random_seed": 1, "progressbar": False, "cores": 1, "max_seconds": 20} | options
-    )
+    return bo.evidence(model, **{"random_seed": 1, "progressbar": False, "cores": 1} | options)
 
 
 def compare(models, **options):
-    return bo.compare(
-        models, **{"random_seed": 1, "progressbar": False, "cores": 1, "max_seconds": 20} | options
-    )
+    return bo.compare(models, **{"random_seed": 1, "progressbar": False, "cores": 1} | options)
 
 
 def assert_right(found, truth):

@@ -116,7 +116,7 @@ def test_refusal_names_the_variable(case):
     build, reason = REFUSED[case]
     model = model_of(build)
     with pytest.raises(bo.UnsupportedModelError, match=reason) as caught:
-        evidence(model, potentials={p.name: "prior" for p in model.potentials}, max_seconds=20)
+        evidence(model, potentials={p.name: "prior" for p in model.potentials})
     assert "'v'" in str(caught.value)
 
 

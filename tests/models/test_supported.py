@@ -39,7 +39,7 @@ def test_a_prior_with_no_data_integrates_to_one(prior):
     assert not found.corrections
     assert not found.notes
     # That answer may rest on the audit's word, so integrate the density itself too.
-    options = Options(cores=1, progressbar=False, target_mcse=0.02, max_seconds=60)
+    options = Options(cores=1, progressbar=False, target_mcse=0.02)
     with options.session(np.random.default_rng(1)) as session:
         integral = session.integrate(audit(model).density.target)
     assert integral.mcse <= 0.02

@@ -89,3 +89,16 @@ def test_an_updated_factor_is_one_of_the_sum():
     total, units = matrices + rows.swapaxes(1, 2) @ rows, np.tile(np.eye(6), (2, 1, 1))
     np.testing.assert_allclose(found.backward(found.forward(units)) @ total, units, atol=1e-9)
     np.testing.assert_allclose(2 * found.log_diagonal.sum(axis=1), np.linalg.slogdet(total)[1])
+
+
+@pytest.mark.parametrize(("block", "border"), [(1, 0), (1, 20), (3, 2), (60, 2)])
+def test_probes_give_the_covariance_of_every_linked_pair(block, border):
+    rng, part = np.random.default_rng(0), np.r_[np.arange(60) // block, np.full(border, -1)]
+    links = (part[:, None] == part) | (part[:, None] < 0) | (part < 0)
+    pattern = Pattern.of(csr_array(links), (part < 0).astype(int))
+    links = links[np.ix_(pattern.order, pattern.order)]
+    matrix = positive_definite(links, rng)
+    units = np.eye(pattern.probes.max() + 1)[:, pattern.probes]
+    (roots,) = Cholesky(pattern, stored(pattern, links, matrix[None])).backward(units[None])
+    np.testing.assert_allclose((roots.T @ roots)[links], np.linalg.inv(matrix)[links], atol=1e-12)
+    assert len(units) == block + border

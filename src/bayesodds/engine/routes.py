@@ -28,9 +28,7 @@ from .proposals.sparse_normal import SparseNormal
 from .refine import PATCHABLE, refined
 
 MOST_COUPLED = 2000  # coordinates that one dense proposal may span
-_MIXTURE_FIRST = (
-    8  # coordinates in which a mixture follows skew better than a conditional fit repays
-)
+_MIXTURE_FIRST = 8  # coordinates in which a mixture follows skew better than other routes repay
 _MIXTURE_LIMIT = 100  # coordinates beyond which a mixture is a last resort
 _NEAR_NORMAL, _CHEAP_GRADIENT = 0.6, 2e6  # a relative variance, and work
 _UNSEEN_MODES, _NEARLY_ALL = 0.01, 0.98  # shares of the mass

@@ -10,7 +10,7 @@ from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import csr_array
 
 from ..arrays import BoolArray, FloatArray, IntArray
 from ..numerics.pattern import Pattern
@@ -137,21 +137,28 @@ class LatentNormal:
     nonlinear: Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]] | None = None
     half_space: HalfSpace | None = None
 
-    def mean_slopes(self, multipliers: FloatArray, moments: FloatArray) -> FloatArray:
+    def mean_slopes(self, multipliers: FloatArray, roots: FloatArray) -> FloatArray:
         """The slope in each multiplier of the linear and quadratic rows' mean.
 
-        ``moments`` are the second moments of z with a 1 appended, with the batch first.
+        ``roots`` has shape (coordinate, root, point), for z with a 1 appended. The first root is
+        the mean, and the products of all add up to the second moments.
         """
-        left, right, linear, pairs = self.left, self.right, self.linear, self._pairs
-        means = moments[:, left.column[pairs.row], right.column[pairs.col]].T * pairs.data[:, None]
-        first, second = left.multiplier[pairs.row], right.multiplier[pairs.col]
-        totals = linear.matrix.sum(axis=0)[:, None] * moments[:, linear.column, -1].T
+        linear, ((i, j), (first, second), weights) = self.linear, self._moments
+        means = weights @ np.einsum("ikp,ikp->ip", roots[i], roots[j])
+        totals = linear.matrix.sum(axis=0)[:, None] * roots[linear.column, 0]
         slopes = np.concatenate([means * multipliers[second], means * multipliers[first], totals])
         return adder(np.r_[first, second, linear.multiplier], len(multipliers)) @ slopes
 
     @cached_property
-    def _pairs(self) -> coo_array:
-        return _product(self.left.matrix, self.right.matrix).tocoo()
+    def _moments(self) -> tuple[IntArray, IntArray, csr_array]:
+        """The pairs of coordinates that the products hold, the pairs of multipliers, and the
+        coefficient of each of the first under each of the second."""
+        left, right = self.left, self.right
+        pairs = _product(left.matrix, right.matrix).tocoo()
+        columns, moment = _distinct_pairs(left.column[pairs.row], right.column[pairs.col])
+        scales, scale = _distinct_pairs(left.multiplier[pairs.row], right.multiplier[pairs.col])
+        shape = (scales.shape[1], columns.shape[1])
+        return columns, scales, csr_array((pairs.data, (scale, moment)), shape=shape)
 
     @cached_property
     def is_long(self) -> BoolArray:
@@ -201,6 +208,7 @@ class Gram:
         dense_work = len(left) * size * (8 + size / 5) + 4 * size**2
         self.work = min(sparse_work, dense_work) + 3 * self._entries
         self._by_row = None
+        self._pairs: IntArray | None
         if sparse_work > dense_work and pattern.coupling is None:
             self._scatter, self._pairs = (
                 self._placing(*np.indices((size + 1,) * 2).reshape(2, -1)),
@@ -221,14 +229,10 @@ class Gram:
             return
         product = _product(left.matrix, right.matrix).tocoo()
         i, j = product.row, product.col
-        count = max(left.multiplier.max(initial=0), right.multiplier.max(initial=0)) + 1
-        keys, which = np.unique(
-            left.multiplier[i] * count + right.multiplier[j], return_inverse=True
-        )
+        self._pairs, which = _distinct_pairs(left.multiplier[i], right.multiplier[j])
         placing = self._placing(left.column[i], right.column[j]) * product.data
-        self._scatter = placing.tocsr() @ adder(which, len(keys)).T
-        self._pairs = np.array(np.divmod(keys, count))
-        self.work = 2 * self._scatter.nnz + 6 * len(keys) + 3 * self._entries
+        self._scatter = placing.tocsr() @ adder(which, count := self._pairs.shape[1]).T
+        self.work = 2 * self._scatter.nnz + 6 * count + 3 * self._entries
 
     def __call__(
         self, multipliers: FloatArray, weights: FloatArray | None = None
@@ -253,6 +257,13 @@ class Gram:
         weights = np.where((i == j) & (high < size), 2.0, 1.0)
         shape = (self._entries + size + 1, len(i))
         return csr_array((weights, (places, np.arange(len(i)))), shape=shape)
+
+
+def _distinct_pairs(a: IntArray, b: IntArray) -> tuple[IntArray, IntArray]:
+    """With shape (2, pair), whatever their order, and the number of each given pair."""
+    count = max(a.max(initial=0), b.max(initial=0)) + 1
+    keys, which = np.unique(np.minimum(a, b) * count + np.maximum(a, b), return_inverse=True)
+    return np.array(np.divmod(keys, count)), which
 
 
 def _product(a: csr_array, b: csr_array) -> csr_array:

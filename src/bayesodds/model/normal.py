@@ -97,14 +97,15 @@ class _NormalIntegral:
         """By Fisher's identity, the slope is that of the log density's mean over the latent
         coordinates, with their distribution held as it is."""
         terms, size, dim = self.terms, len(self.terms.latent), int(self.kept.sum())
+        count = int(self.pattern.probes.max()) + 1
 
         def at(x: FloatArray) -> tuple[FloatArray, Callable[[FloatArray], FloatArray]]:
             solution = self._solve(points := embedded(x, self.kept))
-            units = np.broadcast_to(np.eye(size), (len(x), size, size))
+            units = np.broadcast_to(np.eye(count)[:, self.pattern.probes], (len(x), count, size))
             rows = solution.cholesky.backward(np.concatenate([solution.whitened, units], axis=1))
             rows = np.pad(rows, ((0, 0), (0, 0), (0, 1)))
             rows[:, 0, -1] = 1
-            slopes = terms.mean_slopes(solution.multipliers, rows.swapaxes(1, 2) @ rows)
+            slopes = terms.mean_slopes(solution.multipliers, np.ascontiguousarray(rows.T))
 
             def function(trials: FloatArray) -> FloatArray:
                 moved = embedded(trials.reshape(-1, dim), self.kept)
@@ -115,8 +116,10 @@ class _NormalIntegral:
             log = self._logs(points, solution, True).sum(axis=1)
             return np.where(solution.stiff, np.nan, log), function
 
-        work = self.work + dim * terms.work + size**2 * (20 + size / 10) + 2 * self.gram.work
-        return Tangent(at, work, int(max(_BATCH_ELEMENTS // max(size**2, dim * self.whole.dim), 1)))
+        moments = self.pattern.ends[-1] + size
+        work = self.work + dim * terms.work + count * (self.pattern.solve_work + 4 * moments)
+        widest = max(count * moments, dim * self.whole.dim)
+        return Tangent(at, work + 2 * self.gram.work, int(max(4 * _BATCH_ELEMENTS // widest, 1)))
 
     def _logs(self, points: FloatArray, solution: _Solution, smoothed: bool) -> FloatArray:
         terms = self.terms

@@ -9,10 +9,11 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, diags_array, eye_array, triu
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from ..arrays import IntArray
+from .sparsity import ragged_range
 
 SMALL = 16  # up to this order NumPy's loop over the batch beats a LAPACK call for each matrix
 _COMPILED = 20_000  # the work that a head must save to be worth starting the compiler
@@ -74,6 +75,18 @@ class Pattern:
         numbered.data = np.arange(numbered.nnz)
         columns = numbered.tocsc()
         return columns.indptr.astype(int), columns.indices.astype(int), columns.data
+
+    @cached_property
+    def probes(self) -> IntArray:
+        """For each coordinate, which of a few sums of unit vectors holds it.
+
+        Drawn with those as noise, two stored neighbours have their exact covariance in all, since
+        no sum holds two coordinates from the same part of the head.
+        """
+        parts = connected_components(self.head, directed=False)[1]
+        places = np.empty(self.sparse, dtype=int)
+        places[np.argsort(parts, kind="stable")] = ragged_range(np.bincount(parts))
+        return np.r_[places, places.max(initial=-1) + 1 + np.arange(self.border)]
 
     @cached_property
     def work(self) -> float:

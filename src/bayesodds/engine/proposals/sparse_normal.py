@@ -90,11 +90,15 @@ class SparseNormal(Conditional):
         return int(max(_BATCH_ELEMENTS // (len(self.predictor) + self.pattern.ends[-1] / 4), 1))
 
     def is_concave(self, rng: Generator) -> bool:
-        """Whether the rows' slopes fall, from one prior draw to others. If so, expect one mode."""
+        """Whether the rows' slopes fall, from one prior draw to others. If so, expect one mode.
+
+        Where the likelihood underflows, the slopes beside that have lost their digits.
+        """
         points = self.whole.draw_starts(8, rng)
         multipliers = self.terms.multipliers(points[:1]).repeat(len(points), axis=1)
         rows = np.sort(self.predictor.at(multipliers, points[:, self.inner].T), axis=1)
-        slopes = self._slopes(points[:1].repeat(len(points), axis=0), rows[None])[1][0]
+        (values,), (slopes,) = self._slopes(points[:1].repeat(len(points), axis=0), rows[None])
+        slopes = slopes[:, np.isfinite(values)]
         return not (np.diff(slopes, axis=1) > 1e-3 * np.abs(slopes[:, 1:]) + 1e-6).any()
 
     def started_at(self, x: FloatArray) -> Self:

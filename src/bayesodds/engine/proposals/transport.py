@@ -42,7 +42,8 @@ class Transport:
         for _ in range(2):
             while len(fit.maps) < _MOST_COUPLINGS and (better := fit.coupled()).beats(fit):
                 fit = better
-            if not (better := fit.warped()).beats(fit):
+            is_warped = bool(fit.maps) and isinstance(fit.maps[-1], Warp)
+            if is_warped or not (better := fit.warped()).beats(fit):
                 break
             fit = better
         if scales.any() and not scales.all():
