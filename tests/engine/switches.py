@@ -6,7 +6,7 @@ import numpy as np
 
 import bayesodds as bo
 from bayesodds.engine import integrate, routes
-from bayesodds.engine.proposals import modes
+from bayesodds.engine.proposals import modes, tails
 from bayesodds.model import simplify
 from bayesodds.sources.pymc import describe
 from tests.engine import problems
@@ -51,6 +51,7 @@ def one_mode(patch):
         return modes.Modes(mixture and mixture[np.argsort(-mixture.log_weights)[:1]], found.starts)
 
     patch.setattr(routes, "find_modes", heaviest)
+    patch.setattr(tails, "_ridges", lambda target, fit, starts: starts)
 
 
 QUICK = [

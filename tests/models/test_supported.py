@@ -266,3 +266,17 @@ def test_the_gradient_of_a_product_with_a_zero_in_it():
     density = audit(model_of(lambda: observe(pm.Normal("x", shape=3).prod()))).density
     gradient = density.logp_and_grad(np.array([[0.0, 2, 3], [1, 2, 3]]))[1]
     np.testing.assert_allclose(gradient, [[6, -2, -3], [-31, -17, -13]])
+
+
+def test_a_correlation_with_labelled_dims():
+    y = np.random.default_rng(0).normal(size=(7, 2))
+    with pm.Model(coords={"a": range(2), "b": range(2), "row": range(7)}) as model:
+        factor = pmd.LKJCorr("factor", eta=2, core_dims=("a", "b"))
+        mean, rows = pmd.as_xtensor(np.zeros(2), dims=("a",)), pmd.as_xtensor(y, dims=("row", "a"))
+        pmd.MvNormal("y", mean, chol=factor, core_dims=("a", "b"), observed=rows, dims=("row", "a"))
+
+    def joint(rho):
+        likelihood = stats.multivariate_normal(cov=[[1, rho], [rho, 1]]).pdf(y).prod()
+        return 0.75 * (1 - rho**2) * likelihood / norm.pdf(y).prod()
+
+    assert_right(evidence(model), log_integral(joint, -0.9999, 0.9999) + norm.logpdf(y).sum())

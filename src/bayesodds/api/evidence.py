@@ -57,7 +57,7 @@ def evidence(
     potentials : dict, optional
         The role of each ``pm.Potential``, ``"prior"`` or ``"likelihood"``, by name.
     cores : int, optional
-        Threads; by default one a core, up to 8. The numbers do not depend on it.
+        Workers; by default one a core, up to 8. The numbers do not depend on it.
     random_seed : int or numpy.random.Generator, optional
     progressbar : bool
         Show progress once a run has taken a second.

@@ -1,4 +1,4 @@
-"""The options that every estimate takes, and the threads and progress bar that they set up."""
+"""The options that every estimate takes, and the workers and progress bar that they set up."""
 
 import math
 from collections.abc import Iterator

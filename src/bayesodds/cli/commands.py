@@ -40,7 +40,7 @@ Potential = Annotated[
 Method = Annotated[Literal["auto", "importance", "bridge", "smc"], Option(help="The estimator.")]
 TargetMcse = Annotated[float, Option(help="The largest acceptable standard error, in logs.")]
 MaxSeconds = Annotated[float, Option(help="The time allowed for each estimate.")]
-Cores = Annotated[int | None, Option(help="Threads. By default one a core, up to 8.")]
+Cores = Annotated[int | None, Option(help="Workers. By default one a core, up to 8.")]
 Seed = Annotated[int | None, Option(min=0, help="Gives the same numbers on every run.")]
 
 

@@ -178,9 +178,9 @@ class Slice:
         for _ in range(_NEWTON_STEPS):
             values = self.equations(x[rows])[0]
             # Far short of an edge, a value falls exponentially in its pivot, so solve for its log.
-            ratio = values / self.offset
-            is_far = (ratio > np.e) & (ratio < np.inf) & (not self.is_affine)
-            excess = np.where(is_far, values * np.log(ratio), values - self.offset)
+            log_ratio = np.log(values / self.offset)
+            is_far = (log_ratio > 1) & (log_ratio < np.inf) & (not self.is_affine)
+            excess = np.where(is_far, values * log_ratio, values - self.offset)
             wanted = -np.einsum("npe,ne->np", self._inverse(x[rows]), excess)
             wanted[~np.isfinite(wanted)] = np.nan
             reach = np.where(wanted * last < 0, np.minimum(reach, np.abs(last)) / 2, reach)

@@ -132,7 +132,10 @@ class Conditional(ABC):
         variance = float(np.expm1(np.nan_to_num(noise, nan=20).clip(0, 20)))
         ratio = self.fit_work * self.outer.any() / (trial.draw_work + self.whole.work)
         copies = np.clip(np.sqrt(variance / _OUTER_VARIANCE * ratio), 1, _MOST_COPIES)
-        return replace(trial, copies=int(copies)), variance
+        tuned = replace(trial, copies=int(copies))
+        if not self.outer.any():  # here, or each worker would fit it again
+            vars(tuned)["_only_fit"] = trial._only_fit
+        return tuned, variance
 
     @cached_property
     def _only_fit(self) -> Given:

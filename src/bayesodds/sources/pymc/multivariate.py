@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pymc.distributions.multivariate import ZeroSumNormalRV, _LKJCholeskyCovRV
 from pymc.distributions.transforms import CholeskyCovPacked, ZeroSumTransform
 from pymc.logprob.transforms import Transform
+from pytensor.assumptions import LOWER_TRIANGULAR, FactState
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import DimShuffle
@@ -41,7 +42,8 @@ def rewrite_for(
     if isinstance(rv.owner.op, ZeroSumNormalRV) and type(transform) is ZeroSumTransform:
         return _zero_sum if is_positive(rv.owner.inputs[2]) else None
     factor = shared_factor(rv) if transform is None else None
-    return _normal_rows if factor is not None and hasattr(factor.tag, "lower_triangular") else None
+    declared = getattr(factor.owner.op, "assumptions", ()) if factor is not None else ()
+    return _normal_rows if (LOWER_TRIANGULAR, FactState.TRUE) in declared else None
 
 
 def shared_factor(rv: Variable) -> Variable | None:
