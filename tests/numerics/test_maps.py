@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from bayesodds.numerics.maps import coupling
 from bayesodds.numerics.maps.coupling import Coupling
 from bayesodds.numerics.maps.linear import Linear, matched_factor
 from bayesodds.numerics.maps.warp import Warp, skewed_axes
@@ -91,3 +92,18 @@ def test_skewed_axes_are_the_edges_of_a_cone():
     gaps = rng.exponential(size=(20_000, 4))
     found = skewed_axes(x := gaps.cumsum(axis=1), np.zeros(len(x))).inverse(x)
     assert (np.abs(np.corrcoef(gaps.T, found.T)[:4, 4:]).max(axis=1) > 0.99).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_coupling_is_not_thrown_by_a_funnel_that_its_parents_do_not_explain(seed, monkeypatch):
+    """Coordinate 0 sets the scales of all but the last two, which are a funnel of their own."""
+    z = np.random.default_rng(seed).standard_normal((3000, 60))
+    setter = np.r_[np.zeros(58, dtype=int), 0, 58]
+    powers = np.r_[0, np.full(57, 0.3), 0, 0.9]
+    scales = np.exp(powers * z[:, setter])
+    x, slope = z * scales, -z / scales + (powers * (z**2 - 1)) @ np.eye(60)[setter]
+    monkeypatch.setattr(coupling, "_parents", lambda *_: np.array([0]))
+    fit = Coupling.fitted(x, slope, Linear.fitted(x, slope))
+    errors = np.log(fit.inverse(x + (np.arange(60) > 0)) - fit.inverse(x) + np.eye(60)[0])
+    errors[:, 1:58] += 0.3 * z[:, :1]
+    assert errors.std(axis=0).max() < 0.1

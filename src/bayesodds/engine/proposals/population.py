@@ -93,7 +93,7 @@ class Population:
         for block in target.blocks if target.has_funnels else ():
             scales[block.index] = block.constrained
         slopes = self._slopes(target.gradient)
-        return replace(self, transport=Transport.from_chains(self.x, slopes, scales))
+        return replace(self, transport=self.transport.refitted(self.x, slopes, scales))
 
     def _settled(self, target: Target, rng: Generator) -> "Population":
         """Run on until no coordinate's mean is far from where it was half of the time ago."""

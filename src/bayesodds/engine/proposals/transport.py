@@ -28,9 +28,8 @@ class Transport:
     maps: tuple[Map, ...]
     copies = 1
 
-    @classmethod
-    def from_chains(cls, x: FloatArray, gradient: FloatArray, scales: BoolArray) -> "Transport":
-        """Add couplings while they suit held-out chains, then a warp, and then both once more.
+    def refitted(self, x: FloatArray, gradient: FloatArray, scales: BoolArray) -> "Transport":
+        """New maps, or these with any more that help, whichever suit held-out chains better.
 
         Both arrays have shape (state, chain, coordinate). If there are ``scales`` that may make a
         funnel, couplings are also tried along the principal axes of the other coordinates.
@@ -38,20 +37,16 @@ class Transport:
         is_held, dim = np.arange(x.shape[1]) % _HELD_OUT == 0, x.shape[2]
         held = x[:, is_held].reshape(-1, dim)
         x, gradient = (each[:, ~is_held].reshape(-1, dim) for each in (x, gradient))
-        fit = first = _Partial.of((), x, gradient, held)
-        for _ in range(2):
-            while len(fit.maps) < _MOST_COUPLINGS and (better := fit.coupled()).beats(fit):
-                fit = better
-            is_warped = bool(fit.maps) and isinstance(fit.maps[-1], Warp)
-            if is_warped or not (better := fit.warped()).beats(fit):
-                break
-            fit = better
+        first = _Partial.of((), x, gradient, held)
+        fit = first.extended()
         if scales.any() and not scales.all():
             turned = first.followed_by(Linear.principal(x, gradient, ~scales)).coupled()
             for step in (_Partial.coupled, _Partial.warped):
                 turned = better if (better := step(turned)).beats(turned) else turned
             fit = turned if turned.beats(fit) else fit
-        return cls((*fit.maps, fit.linear))
+        if self.maps[:-1] and not fit.beats(kept := first.followed_by(*self.maps[:-1])):
+            fit = kept.extended()
+        return Transport((*fit.maps, fit.linear))
 
     @classmethod
     def from_weighted(cls, x: FloatArray, log_weights: FloatArray) -> list["Transport"]:
@@ -138,9 +133,24 @@ class _Partial:
         scores = transport.lift(y)[1] - np.square(y).sum(axis=1) / 2
         return cls(maps, x, gradient, held, linear, scores)
 
-    def followed_by(self, new: Map) -> "_Partial":
-        y = new.inverse(self.x)
-        return self.of((*self.maps, new), y, new.forward(y)[2](self.gradient), self.held)
+    def followed_by(self, *new: Map) -> "_Partial":
+        x, gradient = self.x, self.gradient
+        for each in new:
+            x = each.inverse(x)
+            gradient = each.forward(x)[2](gradient)
+        return self.of((*self.maps, *new), x, gradient, self.held)
+
+    def extended(self) -> "_Partial":
+        """With couplings while they suit the held draws, then a warp, and then both once more."""
+        fit = self
+        for _ in range(2):
+            while len(fit.maps) < _MOST_COUPLINGS and (better := fit.coupled()).beats(fit):
+                fit = better
+            is_warped = bool(fit.maps) and isinstance(fit.maps[-1], Warp)
+            if is_warped or not (better := fit.warped()).beats(fit):
+                break
+            fit = better
+        return fit
 
     def coupled(self) -> "_Partial":
         try:

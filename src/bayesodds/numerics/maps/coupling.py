@@ -17,6 +17,7 @@ _REACH, _FAR = 3.0, 30.0  # standard deviations of a parent, at which its two fe
 _MOST_PARENTS, _INTERACTING = 24, 5
 _WEAK = 0.2  # the gain from a further parent, over that from the first, which is not worth it
 _NEWTON_STEPS = 4
+_OUTLYING = 4.0  # times its usual size, beyond which an element counts for no more in a step
 _APEX_DOUBT = 0.01
 _RIDGE = 1e-4
 
@@ -63,6 +64,9 @@ class Coupling:
                 residual, precision = y - features @ locations, np.linalg.inv(covariance)
                 steep, far = step * slope, (residual @ precision) * residual
                 damping = np.maximum((steep + far).mean(axis=1, keepdims=True) / 2, 1)
+                # The Hessian is a normal's, so a heavy tail in one coordinate would overshoot.
+                usual = 2 * np.sqrt(covariance.diagonal() * precision.diagonal())
+                damping = np.maximum(damping, (np.abs(steep) + np.abs(far)) / (_OUTLYING * usual))
                 hessian = 2 * (np.eye(len(factor)) + covariance * precision)
                 change = np.linalg.solve(hessian, (for_scales @ ((steep - far) / damping)).T).T
                 log_scales -= change / max(1, 2 * (leading @ change).std(axis=0).max())
