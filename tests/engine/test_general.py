@@ -9,7 +9,8 @@ import bayesodds as bo
 from bayesodds.engine import routes
 from bayesodds.engine.integrate import integrate
 from bayesodds.engine.proposals.relabelling import exchangeable_labels
-from bayesodds.engine.run import Run
+from bayesodds.engine.proposals.transport import Transport
+from bayesodds.engine.run import OutOfBudgetError, Run
 from bayesodds.model.target import Target
 from bayesodds.sources.pymc.describe import Source
 from tests.engine import problems, switches
@@ -41,6 +42,12 @@ def test_a_transport_follows_a_funnel_into_its_neck():
     found = evidence(model)
     assert_right(found, truth)
     assert found.steps.action.str.contains("fitted map").any()
+
+
+def test_the_budget_stops_a_fit_of_maps_although_it_evaluates_nothing():
+    x, run = np.random.default_rng(0).standard_normal((4, 64, 3)), Run(max_seconds=1e-9)
+    with run.active(), run.limited(0.5), pytest.raises(OutOfBudgetError):
+        Transport(()).refitted(x, -x, np.zeros(3, dtype=bool))
 
 
 @pytest.mark.usefixtures("as_written")

@@ -16,6 +16,7 @@ from numpy.random import Generator
 from threadpoolctl import ThreadpoolController
 
 from ..arrays import BoolArray, FloatArray
+from ..model.conjugate import Conjugate
 from ..model.linear import LatentNormal
 from ..model.target import Target
 from ..results.steps import Step
@@ -151,13 +152,18 @@ class Run:
                 nonlinear=counted(found.nonlinear),
             )
 
+        def conjugate(allowed: BoolArray) -> Conjugate | None:
+            found = target.as_factors.conjugate(allowed)
+            return found and replace(found, posteriors=counted(found.posteriors))
+
         factors = target.factors
         return shared(
             replace(
                 target,
                 log_density=counted(target.log_density),
                 logp_and_grad=counted(target.logp_and_grad),
-                factors=factors and replace(factors, evaluate=counted(factors.evaluate)),
+                factors=factors
+                and replace(factors, evaluate=counted(factors.evaluate), conjugate=conjugate),
                 latent_normal=latent_normal,
             )
         )
@@ -200,6 +206,12 @@ def shared(target: Target) -> Target:
         log_density=spread(target.log_density, target.work),
         logp_and_grad=spread(target.logp_and_grad, target.gradient_cost * target.work),
     )
+
+
+def check_budget() -> None:
+    """For long work that evaluates nothing, and so would not be stopped."""
+    if run := _ACTIVE.get():
+        run._spend(0)
 
 
 def in_parts[R](

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from scipy.sparse import csr_array, vstack
 
 from ..arrays import BoolArray, FloatArray
+from ..model.conjugate import Conjugate
 from ..model.half_space import HalfSpace
 from ..model.linear import LatentNormal
 from ..model.reduction import embedded, marginal
@@ -50,8 +51,8 @@ def with_factor(
 ) -> dict[str, Any]:
     """The structure of ``target`` with one more factor, as fields to replace.
 
-    No coordinate in its ``scope`` counts as normal any more, unless the factor is the indicator of
-    a ``half_space`` and the coordinates are to be integrated by algebra.
+    No coordinate in its ``scope`` counts as normal or conjugate any more, unless the factor is the
+    indicator of a ``half_space`` and normal coordinates are to be integrated by algebra.
     """
     factors = target.factors
     if factors is None:
@@ -77,10 +78,14 @@ def with_factor(
             half_space=half_space if is_cut else None,
         )
 
+    def conjugate(allowed: BoolArray) -> Conjugate | None:
+        found = factors.conjugate(allowed & ~scope)
+        return found and replace(found, others=joined(found.others))
+
     scopes = vstack([factors.scopes, csr_array(scope[None])], format="csr")
     work = factors.work + 20 * scope.sum()
     return {
-        "factors": Factors(joined(factors.evaluate), scopes, work),
+        "factors": Factors(joined(factors.evaluate), scopes, work, conjugate),
         "latent_normal": latent_normal,
     }
 
@@ -138,12 +143,21 @@ def substituted(
             },
         )
 
+    def conjugate(allowed: BoolArray) -> Conjugate | None:
+        found = whole.as_factors.conjugate(embedded(allowed[None], kept)[0] > 0)
+        return found and replace(
+            found,
+            variables=tuple((np.cumsum(kept) - 1)[own] for own in found.variables),
+            posteriors=through(found.posteriors),
+            others=through(found.others),
+        )
+
     factors = whole.factors
     target = replace(
         marginal(whole, kept, log_density, whole.work, whole.chunk),
         logp_and_grad=logp_and_grad,
         factors=factors
-        and Factors(through(factors.evaluate), narrowed(factors.scopes), factors.work),
+        and Factors(through(factors.evaluate), narrowed(factors.scopes), factors.work, conjugate),
         latent_normal=latent_normal,
         prior=None,
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import BoolArray, IntArray
 from ..numerics.sparsity import components
+from .conjugate import integrate_conjugate
 from .discrete import dequantise, sum_discrete
 from .normal import integrate_normal
 from .reduction import Reduction, embedded, exact_marginal
@@ -35,6 +36,11 @@ def _forward_draws(whole: Target) -> Reduction | None:
     )
 
 
+def _conjugate(whole: Target) -> Reduction | None:
+    """A few coordinates are sampled in less time than it takes to read their children."""
+    return integrate_conjugate(whole) if whole.dim > FEW else None
+
+
 def _all_normal(whole: Target) -> Reduction | None:
     return integrate_normal(whole, whole.smooth)
 
@@ -51,6 +57,7 @@ def _local_normal(whole: Target) -> Reduction | None:
 # Each entry is tried in turn, until one leaves few coordinates.
 REWRITES: list[tuple[Callable[[Target], Reduction | None], ...]] = [
     (_forward_draws,),
+    (_conjugate, sum_discrete, dequantise),
     (_all_normal, sum_discrete, dequantise),
     (sum_discrete, dequantise),
     (_local_normal, sum_discrete, dequantise),
@@ -60,23 +67,29 @@ REWRITES: list[tuple[Callable[[Target], Reduction | None], ...]] = [
 def simplify(whole: Target) -> list[Reduction]:
     """The reductions, in order, that leave the fewest coordinates to be fitted jointly."""
     best: list[Reduction] = []
-    least = None
+    least, few = None, list[list[Reduction]]()
     for rewrites in REWRITES if whole.dim else ():
         found, target = [], whole
         for rewrite in rewrites:
             if target.dim and (reduction := rewrite(target)):
                 found.append(reduction.with_redraws())
                 target = found[-1].target
+            elif rewrite is _conjugate:
+                break
         if not found:
             continue
         if target.dim <= FEW:
-            return found
+            few.append(found)
+            # A conjugate integral ties its children together, so their sum can be far dearer.
+            if not (target.dim and rewrites[0] is _conjugate and len(found) > 1):
+                break
+            continue
         if _is_poor_bargain(whole, target):
             continue
         least = least or (_coupled(whole), whole.dim)
         if (size := (_coupled(target), target.dim)) <= least and not (best and size == least):
             best, least = found, size
-    return best
+    return min(few, key=lambda own: own[-1].target.work * own[-1].target.dim, default=best)
 
 
 def _is_poor_bargain(whole: Target, target: Target) -> bool:

@@ -14,6 +14,7 @@ from ..numerics.sparsity import colouring
 from .undefined import Undefined
 
 if TYPE_CHECKING:
+    from .conjugate import Conjugate
     from .linear import LatentNormal
 
 SMOOTH, STEPPED = 0, -1
@@ -41,12 +42,14 @@ class Factors:
     """A log density as a sum of factors, each of which depends only on its scope.
 
     ``evaluate(x, smoothed)`` has shape (point, factor), and ``scopes`` (factor, coordinate).
-    ``smoothed`` asks for the stand-in behind ``Target.logp_and_grad``.
+    ``smoothed`` asks for the stand-in behind ``Target.logp_and_grad``. Given the coordinates that
+    may be used, ``conjugate`` finds the gamma, beta and Dirichlet variables with known integrals.
     """
 
     evaluate: Callable[[FloatArray, bool], FloatArray]
     scopes: csr_array
     work: float
+    conjugate: "Callable[[BoolArray], Conjugate | None]" = lambda allowed: None
 
     @cached_property
     def colours(self) -> IntArray:

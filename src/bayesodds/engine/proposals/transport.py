@@ -12,6 +12,7 @@ from ...numerics.maps.coupling import Coupling
 from ...numerics.maps.linear import Linear
 from ...numerics.maps.warp import Warp, skewed_axes
 from ...words import counted
+from ..run import check_budget
 
 _HELD_OUT = 8  # one chain in so many judges the maps that the others were fitted to
 _GAIN = 0.03  # in mean log density, for which a further map is worth its work
@@ -128,6 +129,7 @@ class _Partial:
     def of(
         cls, maps: tuple[Map, ...], x: FloatArray, gradient: FloatArray, held: FloatArray
     ) -> "_Partial":
+        check_budget()
         transport = Transport((*maps, linear := Linear.fitted(x, gradient)))
         y = transport.lower(held)
         scores = transport.lift(y)[1] - np.square(y).sum(axis=1) / 2

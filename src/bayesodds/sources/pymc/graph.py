@@ -36,6 +36,8 @@ class ModelGraph:
     ----------
     free, observed, potentials, deterministics : dict
         The model's variables.
+    variables : dict
+        The free and observed ones of the whole model, also in a part.
     values : dict
         Each free variable's unconstrained value, which is what the terms are functions of.
     """
@@ -43,6 +45,7 @@ class ModelGraph:
     def __init__(self, model: pm.Model, transforms: Mapping[str, Any] | None = None) -> None:
         self.free = {rv.name: rv for rv in model.free_RVs}
         self.observed = {rv.name: rv for rv in model.observed_RVs}
+        self.variables = self.free | self.observed
         self.potentials = {variable.name: variable for variable in model.potentials}
         self.deterministics = {variable.name: variable for variable in model.deterministics}
         self.values = {name: model.rvs_to_values[rv] for name, rv in self.free.items()}
@@ -111,9 +114,9 @@ class ModelGraph:
             {name: replaced.get(old, old) for name, old in own.items()}
             for own in (self.observed, self.potentials, self.deterministics)
         )
-        given = new.values | new.observations
+        new.variables, given = new.free | new.observed, new.values | new.observations
         new._substitutions = {
-            "rvs_to_values": {rv: given[name] for name, rv in (new.free | new.observed).items()},
+            "rvs_to_values": {rv: given[name] for name, rv in new.variables.items()},
             "rvs_to_transforms": {free[name]: t for name, t in new.transforms.items()},
         }
         return new
@@ -121,11 +124,8 @@ class ModelGraph:
     @property
     def observed_variables(self) -> list[Variable]:
         """Those of the whole model, also in a part."""
-        return [
-            rv
-            for rv in self._substitutions["rvs_to_values"]
-            if rv not in self._substitutions["rvs_to_transforms"]
-        ]
+        free = self._substitutions["rvs_to_transforms"]
+        return [rv for rv in self.variables.values() if rv not in free]
 
     @cached_property
     def terms(self) -> dict[str, Variable]:

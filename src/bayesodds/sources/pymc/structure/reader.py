@@ -1,4 +1,4 @@
-"""Describe a density's factors, and its latent normal coordinates, to the engine."""
+"""Describe a density's factors, and its latent normal and conjugate coordinates, to the engine."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property
@@ -12,10 +12,12 @@ from pytensor.graph.replace import graph_replace
 from scipy.sparse import csr_array
 
 from ....arrays import BoolArray, FloatArray, IntArray
+from ....model.conjugate import Conjugate, Posterior
 from ....model.linear import LatentNormal
 from ....model.target import Factors
 from ....numerics.sparsity import adder
 from ..rewrites import summed, with_gradients
+from .conjugacy import Totals, conjugate_children
 from .degrees import Degrees
 from .dependence import Dependence
 from .forms import Forms, TooDenseError
@@ -47,12 +49,49 @@ class Reader:
         self._factor_of = {piece: (np.cumsum(used) - 1)[own] for piece, own in sets.items()}
         self.scopes = dependence.scopes(np.flatnonzero(used), len(density.layout.levels))
         self._found: dict[tuple[bytes, bool], LatentNormal | None] = {}
+        self._conjugates: dict[tuple[str, ...], Conjugate | None] = {}
 
     def factors(self, work: float) -> Factors:
         """Elements of the terms that have the same scope make one factor."""
         evaluate = self._by_factor(self._terms)
         elements = sum(map(len, self._factor_of.values()))
-        return Factors(lambda x, smoothed: evaluate(x), self.scopes, 1.5 * work + 4 * elements)
+        work = 1.5 * work + 4 * elements
+        return Factors(lambda x, smoothed: evaluate(x), self.scopes, work, self._conjugate)
+
+    def _conjugate(self, allowed: BoolArray) -> Conjugate | None:
+        """As ``Factors.conjugate``. Larger variables have the first claim."""
+        density, slices = self._density, self._density.layout.slices
+        own = [n for n, part in slices.items() if n in self._terms and allowed[part].all()]
+        key = tuple(sorted(own, key=lambda name: slices[name].start - slices[name].stop))
+        if key not in self._conjugates:
+            found = conjugate_children(density.graph, key, self._readers)
+            self._conjugates[key] = self._with_totals(found) if found else None
+        return self._conjugates[key]
+
+    def _readers(self, name: str) -> list[str]:
+        """The other terms that depend on a variable."""
+        holds = self.scopes[:, self._density.layout.slices[name]].sum(axis=1) > 0
+        return [
+            other
+            for other, own in self._pieces.items()
+            if other != name and any(holds[self._factor_of[piece]].any() for piece in own)
+        ]
+
+    def _with_totals(self, children: Mapping[str, list[str]]) -> Conjugate:
+        totals = [Totals(self._density, name, own) for name, own in children.items()]
+        evaluate = self._by_factor([name for name in self._terms if name not in children])
+
+        def posteriors(x: FloatArray) -> list[Posterior]:
+            values = self._density.layout.split(x.clip(-self._limits, self._limits))
+            return [each(values) for each in totals]
+
+        variables, work = zip(*((each.coordinates, each.work) for each in totals), strict=True)
+        return Conjugate(variables, posteriors, lambda x, smoothed: evaluate(x), sum(work))
+
+    @cached_property
+    def _limits(self) -> FloatArray:
+        limits = np.where(self._density.on_log_scale, LOG_SCALE_LIMIT, inf)
+        return np.where(self._density.layout.is_sinh, np.arcsinh(limits), limits)
 
     def latent_normal(self, allowed: BoolArray, exact: bool) -> LatentNormal | None:
         """As ``Target.latent_normal``. Larger variables have the first claim."""
@@ -148,9 +187,7 @@ class Reader:
         linear = csr_array((total.data * ~is_product, total.coords), total.shape)
         cuts = list(dict.fromkeys(predictors.values()))
         predictor = forms.affine(forms.stacked([forms[cut] for cut in cuts])) if cuts else None
-        given = density.program(forms.given)
-        limits = np.where(density.on_log_scale, LOG_SCALE_LIMIT, inf)
-        limits = np.where(density.layout.is_sinh, np.arcsinh(limits), limits)
+        given, limits = density.program(forms.given), self._limits
         others = [name for name in self._terms if name not in (*quadratic, *predictors)]
         evaluate = self._by_factor(others)
         return LatentNormal(
