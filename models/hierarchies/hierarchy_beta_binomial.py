@@ -9,7 +9,7 @@ from scipy import special, stats
 
 LOG_Z = -94.446011
 UNCERTAINTY = 1e-5
-MAX_EVALUATIONS = 290_000
+MAX_EVALUATIONS = 130_000
 SOURCE = (
     "The rates are integrated by the beta-binomial closed form, and the two hyperparameters on a "
     "grid."

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 LOG_Z = -73.313922
 UNCERTAINTY = 1e-5
-MAX_EVALUATIONS = 630_000
+MAX_EVALUATIONS = 130_000
 SOURCE = (
     "The rates are integrated by the negative binomial closed form, and the two hyperparameters "
     "on a grid."

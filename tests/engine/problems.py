@@ -253,13 +253,39 @@ def separate_pairs(count=4):
     return model, count * _log_square()
 
 
-def pooled_rates():
+def _pooled(rates):
     y = np.random.default_rng(0).negative_binomial(2, 0.4, 20)
     with pm.Model() as model:
-        pm.Poisson("y", pm.Gamma("rate", 2, pm.LogNormal("beta"), shape=20), observed=y)
+        pm.Poisson("y", rates(pm.LogNormal("beta")), observed=y)
     return model, log_quadrature(
         lambda u: stats.norm.logpdf(u) + stats.nbinom.logpmf(y, 2, special.expit(u)).sum(), -4, 4
     )
+
+
+def conjugate_rates():
+    return _pooled(lambda beta: pm.Gamma("rate", 2, beta, shape=20))
+
+
+def pooled_rates():
+    """The same, written so that the graph does not show it to be conjugate."""
+    return _pooled(lambda beta: 1 / pm.InverseGamma("wait", 2, beta, shape=20))
+
+
+def ordered_changes():
+    y, time = np.random.default_rng(0).poisson(np.repeat([2, 6, 3], 8)), np.arange(24)
+    with pm.Model() as model:
+        first = pm.DiscreteUniform("first", 1, 22)
+        second = pm.DiscreteUniform("second", first + 1, 23)
+        rate = pm.Gamma("rate", 2, 0.5, shape=3)
+        later = pm.math.switch(time < second, rate[1], rate[2])
+        pm.Poisson("y", pm.math.switch(time < first, rate[0], later), observed=y)
+    logs = [
+        sum(log_gamma_poisson(part.sum(), len(part), 2, 0.5) for part in np.split(y, [a, b]))
+        - np.log(22 * (23 - a))
+        for a in range(1, 23)
+        for b in range(a + 1, 24)
+    ]
+    return model, special.logsumexp(logs) - special.gammaln(y + 1).sum()
 
 
 def pooled_pairs():

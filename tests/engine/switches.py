@@ -27,6 +27,10 @@ def no_algebra(patch):
     _without(patch, simplify._all_normal, simplify._local_normal)
 
 
+def no_conjugacy(patch):
+    patch.setattr(simplify, "integrate_conjugate", lambda _: None)
+
+
 def no_elimination(patch):
     _without(patch, simplify.sum_discrete)
 
@@ -60,6 +64,7 @@ QUICK = [
     (no_standard_draws, problems.spike_by_mixture),
     (no_algebra, problems.vague_normal_scale),
     (no_algebra, problems.spike_by_indicator),
+    (no_conjugacy, problems.conjugate_rates),
     (no_elimination, problems.spike_by_indicator),
     (no_elimination, problems.rare_interaction),
     (no_elimination, problems.hidden_chain),

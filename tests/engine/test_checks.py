@@ -56,8 +56,9 @@ def test_chains_find_the_modes_that_the_search_dropped(monkeypatch):
         ("_all_normal", problems.vague_normal_scale, lambda x: 0.02),
         ("_all_normal", problems.vague_normal_scale, lambda x: 0.1 * np.tanh(x[:, 0])),
         ("sum_discrete", problems.hidden_chain, lambda x: -0.02),
+        ("integrate_conjugate", problems.conjugate_rates, lambda x: 0.02),
     ],
-    ids=["a constant", "a constant beside a scale", "a tilt", "a constant in a sum"],
+    ids=["a constant", "a constant beside a scale", "a tilt", "a constant in a sum", "in rates"],
 )
 def test_a_corrupt_reduction_is_caught_and_set_aside(name, problem, error, monkeypatch):
     def corrupt(whole):

@@ -19,6 +19,8 @@ ROUTES = [
     (problems.spike_by_mixture, "exact", ["standard draws", "5 normal", "5 discrete"]),
     (problems.vague_normal_scale, "importance", ["standard draws", "8 normal", "in 1 dim"]),
     (problems.separate_pairs, "importance", ["independent parts", *["in 2 dimensions"] * 4]),
+    (problems.conjugate_rates, "importance", ["20 conjugate coordinates", "in 1 dim"]),
+    (problems.ordered_changes, "exact", ["3 conjugate coordinates", "2 discrete coordinates"]),
     (problems.pooled_rates, "importance", ["a quadrature for each of 20 "]),
     (problems.pooled_pairs, "importance", ["16 independent blocks of 2"]),
     (problems.five_heavy_effects, "importance", ["standard draws", "5 independent blocks of 2"]),

@@ -229,10 +229,10 @@ class Gram:
             return
         product = _product(left.matrix, right.matrix).tocoo()
         i, j = product.row, product.col
-        distinct, which = _distinct_pairs(left.multiplier[i], right.multiplier[j])
+        distinct, own = _distinct_pairs(left.multiplier[i], right.multiplier[j])
         self._pairs, count = distinct, distinct.shape[1]
         placing = self._placing(left.column[i], right.column[j]) * product.data
-        self._scatter = placing.tocsr() @ adder(which, count).T
+        self._scatter = placing.tocsr() @ adder(own, count).T
         self.work = 2 * self._scatter.nnz + 6 * count + 3 * self._entries
 
     def __call__(

@@ -156,7 +156,7 @@ def _outputs(
 def _rows(graph: ModelGraph, rv: Variable, shape: tuple[int, ...], child: Variable) -> list[Any]:
     *others, parameter = _parameters(child)
 
-    def at(values: FloatArray) -> Variable:
+    def at(values: np.ndarray) -> Variable:
         new = {rv: pt.constant(values.astype(rv.dtype))}
         for node in toposort([parameter], blockers=graph.variables.values()):
             if not new.keys().isdisjoint(node.inputs):
