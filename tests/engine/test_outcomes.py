@@ -65,7 +65,7 @@ def test_an_unfinished_run_claims_no_estimate_error_or_draws():
 
 @pytest.mark.filterwarnings("ignore::bayesodds.UnreliableEstimateWarning")
 @pytest.mark.parametrize("budget", [50, 2000, 30_000])
-@pytest.mark.parametrize("statement", ["beta > 1", "beta == 1", "rate[0] > rate[1] > rate[2]"])
+@pytest.mark.parametrize("statement", ["beta > 1", "beta == 1", "wait[0] > wait[1] > wait[2]"])
 def test_a_hypothesis_keeps_to_one_budget_over_all_its_integrals(statement, budget, monkeypatch):
     runs, start = [], Run.__init__
     monkeypatch.setattr(

@@ -139,6 +139,18 @@ def test_of_two_variables_that_are_each_conjugate_the_larger_is_taken(rates):
     assert [block.shape for block in target.blocks] == [()]
 
 
+def test_totals_that_the_data_fix_are_found_once():
+    def work(rows):
+        y, group = np.random.default_rng(0).integers([[2], [5]], size=(2, rows))
+        return reduced(
+            lambda: pm.Bernoulli(
+                "y", pm.Beta("p", pm.LogNormal("a"), 2, shape=5)[group], observed=y
+            )
+        ).target.work
+
+    assert work(50_000) == work(2000)
+
+
 @pytest.mark.parametrize("size", [1e-200, 1e-3, 1.0, 1e7, 1e200])
 def test_the_ratios_keep_their_digits_at_any_concentration(size):
     one = np.ones((1, 1))

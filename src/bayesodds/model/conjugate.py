@@ -21,6 +21,7 @@ from .target import Factors, Target
 _LOG_RANGE = 290.0  # within which the whole density neither overflows nor is held at its limit
 _LARGEST_SHAPE = 1e9  # beyond which the whole density has too few digits to be compared
 _LEAST_LOG = -1e4  # of a draw, far below anything that a float can hold
+_DEAREST = 200  # evaluations of the density, which is about what a quadrature for a draw takes
 _BATCH_ELEMENTS = 200_000
 
 
@@ -144,8 +145,11 @@ class Shares:
 
 
 def integrate_conjugate(whole: Target) -> Reduction | None:
-    """None if the graph proves no variable to be conjugate."""
+    """None if the graph proves no variable to be conjugate, or if its children's totals take far
+    longer than the density, whose equal rows may have been merged."""
     if whole.factors is None or (found := whole.factors.conjugate(whole.smooth)) is None:
+        return None
+    if found.work > _DEAREST * whole.factors.work:
         return None
     latent = np.concatenate([own.ravel() for own in found.variables])
     kept, scopes = ~np.isin(np.arange(whole.dim), latent), whole.factors.scopes

@@ -111,23 +111,31 @@ class Totals:
         self.coordinates = np.arange(part.start, part.stop).reshape(-1, width)
         self._cells = math.prod(shape) * (2 if self._kind == _BETA else 1)
         key = ("totals", name, shape, *children)
-        self._program = density.program(
-            graph.keep(key, lambda: _outputs(graph, name, shape, children))
-        )
-        rows = self._program.shapes[-1][0]
-        self.work = self._program.work + _CELL_WORK * self._cells + _ROW_WORK * rows
+        prior, *columns = graph.keep(key, lambda: _outputs(graph, name, shape, children))
+        self._prior, self._rows = density.program([prior]), density.program(columns)
+        self.work = self._prior.work + _CELL_WORK * self._cells
+        self._fixed = None
+        if self._rows.is_constant:
+            self._fixed = self._totals(layout.split(np.zeros((1, len(layout.levels)))))
+        else:
+            self.work += self._rows.work + _ROW_WORK * self._rows.shapes[0][0]
 
     def __call__(self, values: Mapping[str, np.ndarray]) -> Posterior:
         """At the arrays of ``layout.split``."""
-        prior, numbers, *weights = self._program(*values.values())
+        (prior,) = self._prior(*values.values())
+        shape = (len(prior), self._cells)
+        counts, *exposure = (np.broadcast_to(x, shape) for x in self._fixed or self._totals(values))
+        if self._kind == _RATE:
+            return Rates(prior[:, 0], prior[:, 1], counts, exposure[0], self._is_stretched)
+        counts = counts.reshape(len(prior), len(self.coordinates), -1)
+        return Shares(prior.reshape(counts.shape), counts, self._kind == _BETA, self._is_stretched)
+
+    def _totals(self, values: Mapping[str, np.ndarray]) -> list[FloatArray]:
+        numbers, *weights = self._rows(*values.values())
         cells = np.rint(numbers) - _FIRST
         if self._kind == _BETA:  # a complement, 1 - number, goes in the cell after its element's
             cells = np.where(numbers > 0, 2 * cells, 2 * (1 - 2 * _FIRST - cells) + 1)
-        totals = [self._by_cell(cells, each) for each in weights]
-        if self._kind == _RATE:
-            return Rates(prior[:, 0], prior[:, 1], totals[0], totals[1], self._is_stretched)
-        counts = totals[0].reshape(len(prior), len(self.coordinates), -1)
-        return Shares(prior.reshape(counts.shape), counts, self._kind == _BETA, self._is_stretched)
+        return [self._by_cell(cells, each) for each in weights]
 
     def _by_cell(self, cells: FloatArray, weights: FloatArray) -> FloatArray:
         """Rows that read no element go in a spare cell."""
