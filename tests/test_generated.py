@@ -85,6 +85,17 @@ def test_vague_scale_against_the_dense_gaussian(a, power, vague):
     assert found == pytest.approx(np.log(-np.diff(likelihood) @ below), abs=error + 1e-7)
 
 
+def test_a_vague_scale_is_followed_until_even_a_spike_is_wide():
+    prior, u = priors._gamma(0.001, 0.001, -2), np.linspace(-10, 90, 20_001)
+
+    def log_likelihood(sd):
+        return stats.norm.logpdf(3, 0, np.hypot(1, 1e-6 * sd))
+
+    found, error = integrate(log_likelihood, prior)
+    joint = np.exp(log_likelihood(np.exp(u)) + prior.log_density(u))
+    assert found == pytest.approx(np.log(scipy_integrate.simpson(joint, x=u)), abs=error + 1e-7)
+
+
 @pytest.mark.parametrize("family", ["Binomial", "Poisson", "StudentT", "Normal"])
 @pytest.mark.parametrize(
     ("prior", "density"),

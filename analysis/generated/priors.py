@@ -55,7 +55,8 @@ def scale(rng: np.random.Generator, typical: float, vanishing: bool = True) -> P
 
 def _scale(text: str, write: Callable, log_density: Callable, edges: Any = _LOG_EDGES) -> Prior:
     """The axis is log sd. Beyond 20 either way, every likelihood here is flat or negligible."""
-    return Prior(text, write, log_density, edges, lambda u: np.exp(np.clip(u, -20, 20)))
+    # A spike can be a millionth of its scale, so the likelihood falls until far above e^20.
+    return Prior(text, write, log_density, edges, lambda u: np.exp(np.clip(u, -20, 40)))
 
 
 def _gamma(a: float, b: float, power: int) -> Prior:
