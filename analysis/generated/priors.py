@@ -54,8 +54,8 @@ def scale(rng: np.random.Generator, typical: float, vanishing: bool = True) -> P
 
 
 def _scale(text: str, write: Callable, log_density: Callable, edges: Any = _LOG_EDGES) -> Prior:
-    """The axis is log sd. Beyond 20 either way, every likelihood here is flat or negligible."""
-    # A spike can be a millionth of its scale, so the likelihood falls until far above e^20.
+    """The axis is log sd. Below -20 every likelihood here is flat or negligible. Upwards that takes
+    until 40, since a spike can be a millionth of its scale."""
     return Prior(text, write, log_density, edges, lambda u: np.exp(np.clip(u, -20, 40)))
 
 

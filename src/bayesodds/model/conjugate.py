@@ -6,6 +6,7 @@ times a ratio of gamma functions, which needs only the prior's parameters and th
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -84,16 +85,16 @@ class Rates:
         is_moderate = (np.abs(logs) < _LOG_RANGE) & (shape < _LARGEST_SHAPE)
         return coordinates, np.where(is_moderate, log_q, np.nan)
 
-    @property
+    @cached_property
     def _log_gain(self) -> FloatArray:
         """The posterior's rate over the prior's."""
         return np.logaddexp(0, np.log(self.exposure.clip(0)) + np.log(self.scale))
 
-    @property
+    @cached_property
     def _log_scale(self) -> FloatArray:
         return np.log(self.scale) - self._log_gain
 
-    @property
+    @cached_property
     def _log_reference(self) -> FloatArray:
         logs = np.log1p(self.shape + self.counts) + self._log_scale
         return np.nan_to_num(logs).clip(-_LOG_RANGE, _LOG_RANGE)
