@@ -1,6 +1,7 @@
 """Array types, and sums and shares in log space."""
 
 from collections.abc import Callable
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,17 @@ type FloatArray = NDArray[np.floating[Any]]
 type IntArray = NDArray[np.integer[Any]]
 type Gradient = Callable[[FloatArray], tuple[FloatArray, FloatArray]]  # a log density and its slope
 type BoolArray = NDArray[np.bool_]
+
+
+def in_single_precision[T](fit: T) -> T:
+    """A copy of a dataclass, with its real arrays rounded."""
+    arrays = {field.name: getattr(fit, field.name) for field in fields(fit)}  # type: ignore[arg-type]
+    rounded = {
+        name: array.astype(np.float32)
+        for name, array in arrays.items()
+        if getattr(array, "dtype", None) == np.float64
+    }
+    return replace(fit, **rounded)  # type: ignore[type-var]
 
 
 def log_sum_exp(logs: FloatArray, axis: int = -1) -> Any:

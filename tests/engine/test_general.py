@@ -47,7 +47,7 @@ def test_a_transport_follows_a_funnel_into_its_neck():
 def test_the_budget_stops_a_fit_of_maps_although_it_evaluates_nothing():
     x, run = np.random.default_rng(0).standard_normal((4, 64, 3)), Run(max_seconds=1e-9)
     with run.active(), run.limited(0.5), pytest.raises(OutOfBudgetError):
-        Transport(()).refitted(x, -x, np.zeros(3, dtype=bool))
+        Transport(()).refitted(x, -x, np.zeros(3, dtype=bool), np.arange(0))
 
 
 @pytest.mark.usefixtures("as_written")

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesodds.numerics.maps import coupling
+from bayesodds.numerics.maps.bend import Bend
 from bayesodds.numerics.maps.coupling import Coupling
 from bayesodds.numerics.maps.linear import Linear, matched_factor
+from bayesodds.numerics.maps.parents import candidates
 from bayesodds.numerics.maps.warp import Warp, skewed_axes
 
 SIZE = 4000
@@ -19,10 +20,18 @@ def funnel(rng, size=SIZE):
     return np.c_[v, 2 + np.exp(v) * z], np.c_[slope, -z / np.exp(v)]
 
 
+def coupled(x, slope):
+    _, parents, own = candidates(x, slope, Linear.fitted(x, slope))[0]
+    return Coupling.fitted(x, slope, parents, own)
+
+
 FITS = {
     "linear": Linear.fitted,
     "warp": lambda x, _: Warp.fitted(x, np.zeros(len(x))),
-    "coupling": lambda x, slope: Coupling.fitted(x, slope, Linear.fitted(x, slope)),
+    "coupling": coupled,
+    "own parents": lambda x, slope: Coupling.fitted(
+        x, slope, np.arange(3), np.tile([0, 2], (8, 1))
+    ),
 }
 
 
@@ -41,7 +50,7 @@ def test_a_map_inverts_and_gives_its_jacobian(name):
     np.testing.assert_allclose(np.linalg.slogdet(matrices)[1], log_jacobian, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["linear", "coupling"])
+@pytest.mark.parametrize("name", ["linear", "coupling", "own parents"])
 def test_the_pullback_is_the_gradient_with_the_jacobian(name):
     rng = np.random.default_rng(0)
     fitted, y = FITS[name](*funnel(rng)), rng.standard_normal((1, 8))
@@ -74,6 +83,23 @@ def test_a_coupling_straightens_a_funnel_beyond_its_draws():
     assert np.abs((neck - top)[:, 1:].mean(axis=0) / top[:, 1:].std(axis=0)).max() < 0.5
 
 
+def test_a_coupling_straightens_more_funnels_than_could_share_their_parents():
+    v, z = np.random.default_rng(0).standard_normal((2, SIZE, 40))
+    x, slope = np.c_[v, np.exp(v) * z], np.c_[z**2 - 1 - v, -z / np.exp(v)]
+    found = coupled(x, slope).inverse(x)
+    assert np.corrcoef(found.T, z.T).diagonal(40)[40:].min() > 0.98
+
+
+def test_a_bend_carries_normal_draws_to_a_parabola_and_back():
+    z = np.random.default_rng(0).standard_normal((2, 3, 2, SIZE))
+    curve = np.array([0.6, 0, -0.4])[:, None] * (z[:, :, 0] ** 2 - 1)
+    x = np.stack([z[:, :, 0], curve + 0.2 * z[:, :, 1]], axis=2)
+    bend = Bend.fitted(x[0])
+    np.testing.assert_allclose(bend.log_volume, np.log(0.2), atol=0.05)
+    assert np.abs(bend.forward(z[1]) - x[1]).mean() < 0.01
+    np.testing.assert_allclose(bend.inverse(bend.forward(3 * z)), 3 * z, atol=1e-9)
+
+
 def test_a_warp_gives_weighted_draws_their_normal_scores():
     x = np.random.default_rng(0).exponential(2, (20_000, 1))
     warp, scores = Warp.fitted(x, -x[:, 0] / 2), np.linspace(-2, 2, 9)[:, None]
@@ -95,15 +121,14 @@ def test_skewed_axes_are_the_edges_of_a_cone():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_coupling_is_not_thrown_by_a_funnel_that_its_parents_do_not_explain(seed, monkeypatch):
+def test_a_coupling_is_not_thrown_by_a_funnel_that_its_parents_do_not_explain(seed):
     """Coordinate 0 sets the scales of all but the last two, which are a funnel of their own."""
     z = np.random.default_rng(seed).standard_normal((3000, 60))
     setter = np.r_[np.zeros(58, dtype=int), 0, 58]
     powers = np.r_[0, np.full(57, 0.3), 0, 0.9]
     scales = np.exp(powers * z[:, setter])
     x, slope = z * scales, -z / scales + (powers * (z**2 - 1)) @ np.eye(60)[setter]
-    monkeypatch.setattr(coupling, "_parents", lambda *_: np.array([0]))
-    fit = Coupling.fitted(x, slope, Linear.fitted(x, slope))
+    fit = Coupling.fitted(x, slope, np.array([0]))
     errors = np.log(fit.inverse(x + (np.arange(60) > 0)) - fit.inverse(x) + np.eye(60)[0])
     errors[:, 1:58] += 0.3 * z[:, :1]
     assert errors.std(axis=0).max() < 0.1

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.stats import skew
 
 from ..arrays import BoolArray, FloatArray
-from ..numerics.annealing import cautious_angle
+from ..numerics.annealing import cautious_angle, quickest
 from ..numerics.maps.linear import Linear
 from ..numerics.mixture import Mixture
 from ..numerics.mixture_fit import grown, refit
@@ -53,12 +53,12 @@ def by_transport(
         each = target.gradient_cost * target.work * (1 + 1.3 / population.angle)
         work = 2 * chains * states * (each + _FIT_WORK * target.dim * (100 + target.dim / 16))
         is_stalled, cost = plan.cost > 0.85 * cost, plan.cost
-        allowed = _ROUND_SHARE * min(cost / goal**2, _LONGEST_ESTIMATE) / (4 if is_stalled else 1)
+        allowed = _ROUND_SHARE * min(plan.work(goal), _LONGEST_ESTIMATE) / (4 if is_stalled else 1)
         if round_ + 1 >= _FEWEST_ROUNDS and work > allowed:
             break
     if plan.tempered and (path := plan.annealer):
         y = population.transport.lower(population.x[-1])
-        angle = cautious_angle(plan.target.gradient, y, path.angle, rng)
+        angle = cautious_angle(path.target.gradient, y, path.angle, rng)
         path = replace(path, angle=angle).lengthened(path.angle / angle).tuned(y, rng)
         yield replace(plan, annealer=path, tempered=path), population
 
@@ -74,7 +74,10 @@ def _transported(start: Plan, population: Population, has_failed: bool, rng: Gen
     # The gap between the two sides' log weights is their variance, if they are normal.
     middle = _finite_median(fit.log_weights)
     gap = _finite_median(log_p - fit.proposal.log_density(y)) - middle
-    annealer = Annealed.across(gap, target, population.angle)
+    moved = target
+    if (quick := quickest(target.gradient, y)) != target.gradient:
+        moved = replace(target, logp_and_grad=quick, gradient_cost=target.gradient_cost / 2)
+    annealer = Annealed.across(gap, moved, population.angle)
     variance = max(fit.variance, fit.variance_at(y, log_p))
     log_integral = fit.log_integral if variance < FAIR else middle + gap / 2
     plain = Plan(whole, target, fit, variance, transport, annealer=annealer)

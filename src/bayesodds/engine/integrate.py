@@ -21,13 +21,10 @@ from .choice import FIT_BUDGET, Choice
 from .estimate import Estimate, estimate
 from .integral import OUT_OF_BUDGET, Integral
 from .leads import Leads
-from .plan import Plan
+from .plan import MARGIN, Plan
 from .routes import MOST_COUPLED, Routes
 from .run import OutOfBudgetError, Run, shared
 
-# Aim below the target, so that the root mean square error meets it and not just the typical one.
-MARGIN, _LONG_RUN_MARGIN = 0.6, 0.85
-_LONG_RUN = 5e10  # work, about 15 seconds
 _SHORT_RUN, _PILOT_MCSE = 1e10, 0.05  # the work that a first estimate may plan, and else its aim
 _FEW_DRAWS = 1500  # which cost little more than a pilot and its checks would
 _ESTIMATE_BUDGET = 0.9  # the share of the budget by which sampling must end
@@ -143,9 +140,8 @@ class _Stages:
         self, plan: Plan, choice: Choice, draws: FloatArray | None, checker: Checker
     ) -> Iterator[tuple[Integral, FloatArray]]:
         """A run that will be long, or that goes badly, is checked before it is carried on."""
-        goal = choice.routes.goal
+        goal = plan.aim(choice.routes.goal)
         work = plan.cost / goal**2
-        goal *= _LONG_RUN_MARGIN / MARGIN if work > _LONG_RUN else 1
         is_short = work < _SHORT_RUN or (not plan.tempered and plan.draws(goal) < _FEW_DRAWS)
         first = goal if is_short else max(goal, _PILOT_MCSE)
         found = self._estimate(plan, first, draws, patient=False, may_temper=not choice.has_routes)

@@ -26,6 +26,9 @@ EVEN = 2.0  # below which a fit has the target's shape
 FAIR = 6.0  # below which a pilot can be believed, even in many dimensions
 USABLE = 25.0  # above which tempering is safer than more draws, even in few
 
+# Aim below the target, so that the root mean square error meets it and not just the typical one.
+MARGIN, _LONG_MARGIN = 0.6, 0.85
+_BRIEF = 3e9  # work
 _PATHS, _LONGEST_PATH = 2048, 2e8  # of an annealed estimate, and the work of one
 
 
@@ -108,8 +111,12 @@ class Plan:
         gain = 1 if self.tempered else sobol_gain(self.target.dim)
         return (self.total_variance - self.variance * (1 - 1 / gain)) / goal**2
 
+    def aim(self, goal: float) -> float:
+        """The error to sample for. Beyond a second's work, it leaves less of a margin."""
+        return goal * float(np.clip(np.sqrt(self.cost / _BRIEF) / goal, 1, _LONG_MARGIN / MARGIN))
+
     def work(self, goal: float) -> float:
-        return self.draws(goal) * draw_work(self.whole, self.proposal)
+        return self.draws(self.aim(goal)) * draw_work(self.whole, self.proposal)
 
     def replicates(self, goal: float, run: Run) -> Replicates:
         """There are always enough draws for the tails to show, and more if the shape is complex."""

@@ -20,7 +20,7 @@ from .proposals.blocks import Blocks
 from .proposals.conditional import Conditional
 from .proposals.independent import Independent
 from .proposals.modes import Modes, find_modes, high_points
-from .proposals.population import Population
+from .proposals.population import FIRST_CHAINS, Population
 from .proposals.relabelling import find_labels
 from .proposals.series import Series
 from .proposals.signs import find_signs
@@ -33,6 +33,7 @@ _MIXTURE_LIMIT = 100  # coordinates beyond which a mixture is a last resort
 _NEAR_NORMAL, _CHEAP_GRADIENT = 0.6, 2e6  # a relative variance, and work
 _UNSEEN_MODES, _NEARLY_ALL = 0.01, 0.98  # shares of the mass
 _OUTER_POINTS, _MOST_TRIAL = 3000, 3e11  # that a fit takes, and the most work to spend on one
+_MOST_GAINED = 4  # times cheaper that a transport becomes after its second round
 _SKIPPED_ROUNDS = 2  # of chains, whose work is done by earlier draws
 _SPREAD = 3.0  # a first guess at a marginal standard deviation, in conditional ones
 
@@ -66,6 +67,7 @@ class Routes:
     _population: Population | None = None
     _anneals: bool = False
     _has_modes: bool = False
+    _is_rugged: bool = False
 
     def __iter__(self) -> Iterator[Route]:
         """What comes later depends on what the routes before have found."""
@@ -76,25 +78,31 @@ class Routes:
         )
         yield from self._mixtures if is_few else ()
         yield from self._structured()
-        blocks, is_cheap = [], False
+        blocks, is_cheap, rival = [], False, np.inf
         if target.dim > _MIXTURE_FIRST and (layer := Blocks.of(target, self.rng)):
-            blocks = [Route(partial(self._conditional, layer), _OUTER_POINTS * layer.fit_work)]
+            blocks = [Route(partial(self._blocks, layer), _OUTER_POINTS * layer.fit_work)]
             is_cheap = bool(layer.outer.sum() <= FEW)
+            rival = np.inf if is_cheap else layer.fit_work
         yield from blocks * is_cheap + self._mixtures * (not is_few)
         has_transport = (
             self._start is not None and target.is_differentiable and target.dim > _MIXTURE_FIRST
         )
         # One transport follows several modes badly. A mixture does better, while it can be fitted.
-        is_first = has_transport and (not self._has_modes or target.dim > MIXTURE_DIMENSIONS)
+        gradients = 1e5 * (1 + target.dim / PATCHABLE) ** 2  # that tempering takes
+        is_beyond = target.dim > MIXTURE_DIMENSIONS or gradients * target.move_work > _MOST_TRIAL
+        is_first = has_transport and (not self._has_modes or is_beyond)
         if is_first:
-            yield self._dense(self.transport, 2e4 + 300 * target.dim)
+            yield self._dense(partial(self.transport, rival=rival), 2e4 + 300 * target.dim)
         yield from blocks * (not is_cheap)
         if target.dim <= MOST_COUPLED:
             is_needless = is_first and not self._has_modes and target.dim > PATCHABLE
             # No mixture can hold modes that the search could not count.
             is_needless |= is_first and bool(self._start and self._start.problems)
-            gradients = 1e5 * (1 + target.dim / PATCHABLE) ** 2
-            yield self._dense(self.general, np.inf if is_needless else gradients)
+            yield replace(
+                self._dense(self.general, np.inf if is_needless else gradients),
+                # Only in few dimensions does it lay components where a check has failed.
+                learns=target.dim <= PATCHABLE or is_first or not has_transport,
+            )
         if has_transport and not is_first:
             yield self._dense(self.transport, np.inf)
 
@@ -105,7 +113,9 @@ class Routes:
 
     def _dense(self, plans: Callable[[FloatArray], Iterator[Plan]], gradients: float) -> Route:
         """It is a last resort if a sparse normal had to anneal, since it would from further off."""
-        return Route(plans, np.inf if self._anneals else gradients * self._gradient, learns=True)
+        return Route(
+            plans, np.inf if self._anneals else gradients * self.target.move_work, learns=True
+        )
 
     def _structured(self) -> Iterator[Route]:
         target = self.target
@@ -133,6 +143,13 @@ class Routes:
         )
         yield from self._conditional(layer.placed(points, rng), hints)
 
+    def _blocks(self, layer: Blocks, hints: FloatArray) -> Iterator[Plan]:
+        """Any chains that the transport has run give a first fit of the blocks."""
+        core = None
+        if (chains := self._population) and layer.outer.any():
+            layer, core = layer.learnt(np.concatenate(chains.x), self.rng)
+        yield from self._conditional(layer, hints, core)
+
     def mixture(self, hints: FloatArray) -> Iterator[Plan]:
         """Student t components at the modes, refitted to their own weights."""
         target = self.target
@@ -141,6 +158,7 @@ class Routes:
         hints = symmetry.lower(hints) if symmetry else hints
         near = None if symmetry else self.leads.near
         modes = find_modes(searched, hints, self.rng, near) if searched.is_differentiable else None
+        self._is_rugged = bool(modes and modes.is_rugged and not symmetry)
         start = _unfitted(searched, modes, self.rng)
         # A search ends anywhere in the neck of a funnel, and those ends are no modes.
         is_single = start[0].log_weights.max() > np.log(_NEARLY_ALL)
@@ -148,7 +166,7 @@ class Routes:
         # Beyond a few dimensions, more components around one mode pave only the bulk of a funnel or
         # a skew, and their pilot cannot tell. The transport is fitted to draws that show the tails.
         defers = not self._has_modes and target.is_differentiable and target.dim > PATCHABLE
-        defers &= self._gradient < _CHEAP_GRADIENT
+        defers &= target.move_work < _CHEAP_GRADIENT
         is_large = defers or target.dim > MIXTURE_DIMENSIONS
         fit = adapt(searched, *start, self.rng, 3 if is_large else 12)
         plan = Plan(target, searched, fit, fit.variance, symmetry)
@@ -158,8 +176,11 @@ class Routes:
         if target.smooth.all() and fit.variance < (_NEAR_NORMAL if defers else FAIR):
             yield from refined(self._start, hints, self.goal, self.rng)
 
-    def transport(self, hints: FloatArray) -> Iterator[Plan]:
-        """Chains go on from where they were, and some from the hints that are new."""
+    def transport(self, hints: FloatArray, rival: float = np.inf) -> Iterator[Plan]:
+        """Chains go on from where they were, and some from the hints that are new.
+
+        They stop if no further round would bring its cost down to that of a ``rival`` route.
+        """
         assert self._start is not None
         target, rng = self.target, self.rng
         news, self.old_hints = hints[self.old_hints :], len(hints)
@@ -167,21 +188,20 @@ class Routes:
         if self._population is None and (points := self.leads.points) is not None:
             self._population = Population.from_draws(target, points, rng)
             skipped = _SKIPPED_ROUNDS
+        elif self._population is None and self._is_rugged:  # cooling would end in a low mode
+            self._population = Population.from_draws(target, self._start.fit.points(256, rng), rng)
         if first := self._population or Population.from_prior(target, rng):
             for plan, latest in by_transport(self._start, first, news, self.goal, rng, skipped):
                 self._population = latest
                 yield plan
+                if plan.cost > _MOST_GAINED * rival and latest.x.shape[1] > FIRST_CHAINS:
+                    break
 
     def general(self, hints: FloatArray) -> Iterator[Plan]:
         """Posterior draws by tempering, a fit to those, and tempering from that if need be."""
         assert self._start is not None
         hints = self._start.layer.lower(hints) if self._start.layer else hints
         yield from by_tempering(self._start, hints, self.goal, self.rng)
-
-    @property
-    def _gradient(self) -> float:
-        """The work of one, with that of a dense fit and the overhead of a call."""
-        return self.target.gradient_cost * self.target.work + 2 * self.target.dim**2 + 1e4
 
     @cached_property
     def _normal(self) -> SparseNormal | None:
@@ -191,8 +211,10 @@ class Routes:
         )
         return SparseNormal.of(self.target) if is_worthwhile else None
 
-    def _conditional(self, layer: Conditional, hints: FloatArray) -> Iterator[Plan]:
-        """A mixture for the outer coordinates, and ``layer`` for the rest."""
+    def _conditional(
+        self, layer: Conditional, hints: FloatArray, fitted: Mixture | None = None
+    ) -> Iterator[Plan]:
+        """A mixture for the outer coordinates, perhaps ``fitted``, and ``layer`` for the rest."""
         outer, rng = int(layer.outer.sum()), self.rng
         if outer > min(MOST_OUTER, max(len(layer.inner) / 2, FEW)) or (
             self.needs_mixture and not outer
@@ -213,7 +235,8 @@ class Routes:
         if outer and (points := self.leads.points) is not None:
             layer = layer.started_at(layer.lower(points[:1]))
             core = Mixture.around(layer.lower(points), broad.levels).joined(core, 0.2)
-        core, hints = approach(layer.target, core, rng) if outer else broad, layer.lower(hints)
+        core = fitted or (approach(layer.target, core, rng) if outer else broad)
+        hints = layer.lower(hints)
         typical = core.draw(rng.uniform(0.1, 0.9, (6, core.width)), rng)[0]
         layer, noise = layer.started_at(typical[:1]).tuned(typical, rng)
         if noise > USABLE:

@@ -24,7 +24,7 @@ from .forking import can_fork, in_forks
 
 TASK_WORK = 2e7  # about 6 ms: long enough to pay for a thread, short enough for Ctrl-C
 _PROCESS_WORK = 1e8  # about 30 ms, which pays for a process
-_PART_WORK = 1.5e6  # of one call on a part of a batch, beside which the call is free
+_PART_WORK = 5e6  # of one call on a part of a batch, beside which the call is free
 _MOST_PARTS = 8
 _GRACE = 1.5  # seconds past the budget in which the last checks may finish
 _ACTIVE: ContextVar["Run | None"] = ContextVar("run", default=None)

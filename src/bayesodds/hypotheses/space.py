@@ -133,8 +133,15 @@ def substituted(
 
     def latent_normal(allowed: BoolArray, exact: bool) -> LatentNormal | None:
         found = whole.latent_normal(embedded(allowed[None], kept)[0] > 0, exact)
+
+        def pullback(x: FloatArray, slopes: FloatArray) -> FloatArray:
+            assert found is not None
+            points, back = embed(x)
+            return back(found.pullback(points, slopes) + log_volume(points, True)[1])
+
         return found and replace(
             found,
+            pullback=pullback,
             limits=found.limits[kept],
             latent=(np.cumsum(kept) - 1)[found.latent],
             **{

@@ -18,6 +18,7 @@ from ..numerics.sparsity import adder, ragged_range
 from .half_space import HalfSpace
 
 _LONG_ROW, _MOST_LONG_ROWS = 200, 8
+_DENSE = 30  # products by BLAS that take as long as one by NumPy
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,9 @@ class LatentNormal:
         With shape (multiplier, point).
     others
         Like the target's ``Factors.evaluate``, for the terms with no latent variable.
+    pullback
+        From points and a slope for each multiplier: the gradient of ``others``, smoothed, plus the
+        multipliers times those slopes. It is NaN where it cannot be had.
     factor
         The factor that each row of ``left`` belongs to. ``linear`` has a row for each factor.
     squares
@@ -127,6 +131,7 @@ class LatentNormal:
     limits: FloatArray
     multipliers: Callable[[FloatArray], FloatArray]
     others: Callable[[FloatArray, bool], FloatArray]
+    pullback: Callable[[FloatArray, FloatArray], FloatArray]
     linear: Affine
     left: Affine
     right: Affine
@@ -140,14 +145,22 @@ class LatentNormal:
     def mean_slopes(self, multipliers: FloatArray, roots: FloatArray) -> FloatArray:
         """The slope in each multiplier of the linear and quadratic rows' mean.
 
-        ``roots`` has shape (coordinate, root, point), for z with a 1 appended. The first root is
+        ``roots`` has shape (point, root, coordinate), for z with a 1 appended. The first root is
         the mean, and the products of all add up to the second moments.
         """
         linear, ((i, j), (first, second), weights) = self.linear, self._moments
-        means = weights @ np.einsum("ikp,ikp->ip", roots[i], roots[j])
-        totals = linear.matrix.sum(axis=0)[:, None] * roots[linear.column, 0]
+        if len(i) * _DENSE > roots.shape[2] ** 2:
+            means = weights @ (roots.swapaxes(1, 2) @ roots)[:, i, j].T
+        else:
+            columns = np.ascontiguousarray(roots.T)
+            means = weights @ np.einsum("ikp,ikp->ip", columns[i], columns[j])
+        totals = self._totals * roots[:, 0, linear.column].T
         slopes = np.concatenate([means * multipliers[second], means * multipliers[first], totals])
         return adder(np.r_[first, second, linear.multiplier], len(multipliers)) @ slopes
+
+    @cached_property
+    def _totals(self) -> FloatArray:
+        return np.asarray(self.linear.matrix.sum(axis=0)[:, None])
 
     @cached_property
     def _moments(self) -> tuple[IntArray, IntArray, csr_array]:

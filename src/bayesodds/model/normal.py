@@ -1,6 +1,5 @@
 """Integrate out the coordinates in which the log density is quadratic."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -96,30 +95,23 @@ class _NormalIntegral:
     def tangent(self) -> Tangent:
         """By Fisher's identity, the slope is that of the log density's mean over the latent
         coordinates, with their distribution held as it is."""
-        terms, size, dim = self.terms, len(self.terms.latent), int(self.kept.sum())
+        terms, size = self.terms, len(self.terms.latent)
         count = int(self.pattern.probes.max()) + 1
 
-        def at(x: FloatArray) -> tuple[FloatArray, Callable[[FloatArray], FloatArray]]:
+        def logp_and_grad(x: FloatArray) -> tuple[FloatArray, FloatArray]:
             solution = self._solve(points := embedded(x, self.kept))
             units = np.broadcast_to(np.eye(count)[:, self.pattern.probes], (len(x), count, size))
-            rows = solution.cholesky.backward(np.concatenate([solution.whitened, units], axis=1))
-            rows = np.pad(rows, ((0, 0), (0, 0), (0, 1)))
-            rows[:, 0, -1] = 1
-            slopes = terms.mean_slopes(solution.multipliers, np.ascontiguousarray(rows.T))
-
-            def function(trials: FloatArray) -> FloatArray:
-                moved = embedded(trials.reshape(-1, dim), self.kept)
-                multipliers = terms.multipliers(moved).reshape(-1, *trials.shape[:2])
-                others = terms.others(moved, True).sum(axis=1).reshape(trials.shape[:2])
-                return others + np.einsum("mtp,mp->tp", multipliers, slopes)
-
+            roots = np.zeros((len(x), 1 + count, size + 1))
+            roots[:, :, :-1] = solution.cholesky.backward(np.hstack([solution.whitened, units]))
+            roots[:, 0, -1] = 1
+            gradient = terms.pullback(points, terms.mean_slopes(solution.multipliers, roots))
             log = self._logs(points, solution, True).sum(axis=1)
-            return np.where(solution.stiff, np.nan, log), function
+            return np.where(solution.stiff, np.nan, log), gradient[:, self.kept]
 
-        moments = self.pattern.ends[-1] + size
-        work = self.work + dim * terms.work + count * (self.pattern.solve_work + 4 * moments)
-        widest = max(count * moments, dim * self.whole.dim)
-        return Tangent(at, work + 2 * self.gram.work, int(max(4 * _BATCH_ELEMENTS // widest, 1)))
+        moments = min(self.pattern.ends[-1] + size, 5 * size + size**2 / 30)
+        work = self.work + 3 * terms.work + count * (self.pattern.solve_work + 4 * moments)
+        chunk = int(max(4 * _BATCH_ELEMENTS // (count * moments), 1))
+        return Tangent(logp_and_grad, work + self.gram.work, chunk)
 
     def _logs(self, points: FloatArray, solution: _Solution, smoothed: bool) -> FloatArray:
         terms = self.terms

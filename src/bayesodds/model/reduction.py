@@ -13,6 +13,7 @@ from .target import Block, Factors, Prior, Redraw, Target
 from .undefined import Undefined
 
 _STEP = 1e-6  # of a forward difference, relative to the coordinate's scale
+_FEW_COLOURS = 6  # whose differences take less time than it does to derive a gradient
 _MOST_ROWS = 1024  # whose differences are taken together
 
 
@@ -79,13 +80,9 @@ def marginal(
 
 @dataclass(frozen=True, eq=False)
 class Tangent:
-    """Something cheaper than a density to take differences of.
+    """A cheaper gradient than differences give. It is NaN where it cannot be had."""
 
-    ``at(x)`` gives the log density, and a function with its slope there, of points with shape
-    (trial, point, coordinate). Both are NaN where that cannot be had. ``work`` covers a gradient.
-    """
-
-    at: Callable[[FloatArray], tuple[FloatArray, Callable[[FloatArray], FloatArray]]]
+    logp_and_grad: Gradient
     work: float
     chunk: int
 
@@ -93,8 +90,8 @@ class Tangent:
 def exact_marginal(
     whole: Target, kept: BoolArray, factors: Factors, chunk: int, tangent: Tangent | None = None
 ) -> Target:
-    """The same from its factors, with a gradient by differences: one for each colour, or else
-    those of ``tangent`` if it costs less."""
+    """The same from its factors, with a gradient by differences: one for each colour. That of
+    ``tangent`` replaces it if it costs much less."""
 
     def unguarded(x: FloatArray, smoothed: bool = False) -> FloatArray:
         pieces = [factors.evaluate(x[i : i + chunk], smoothed) for i in range(0, len(x), chunk)]
@@ -114,11 +111,8 @@ def exact_marginal(
     def spread() -> FloatArray:
         return centre_and_scale(target.draw_starts(64, np.random.default_rng(0)))[1]
 
-    def steps_at(x: FloatArray) -> FloatArray:
-        return (x + _STEP * np.minimum(spread(), 1 + np.abs(x))) - x
-
     def by_colour(x: FloatArray) -> tuple[FloatArray, FloatArray]:
-        steps = steps_at(x)
+        steps = (x + _STEP * np.minimum(spread(), 1 + np.abs(x))) - x
         points = np.concatenate([x[None], x + steps * members[:, None]])
         values = evaluate(points.reshape(-1, target.dim), True).reshape(*points.shape[:2], -1)
         gradient = np.zeros(x.shape)
@@ -128,19 +122,22 @@ def exact_marginal(
 
     def by_tangent(x: FloatArray) -> tuple[FloatArray, FloatArray]:
         assert tangent is not None
-        (log, function), steps = tangent.at(x), steps_at(x)
-        values = function(np.concatenate([x[None], x + steps * np.eye(target.dim)[:, None]]))
-        gradient = (values[1:] - values[0]).T / steps
-        if (lost := np.isnan(log)).any():
+        log, gradient = tangent.logp_and_grad(x)
+        if (lost := ~np.isfinite(log + gradient.sum(axis=1))).any():
             log[lost], gradient[lost] = by_colour(x[lost])
         return log, gradient
 
     cost, function, rows = 1.0 + len(members), by_colour, _MOST_ROWS
-    if tangent and target.smooth.all() and 2 * tangent.work < cost * factors.work:
+    if (
+        tangent
+        and target.smooth.all()
+        and cost > _FEW_COLOURS
+        and 2 * tangent.work < cost * factors.work
+    ):
         cost, function, rows = tangent.work / factors.work, by_tangent, tangent.chunk
 
     def logp_and_grad(x: FloatArray) -> tuple[FloatArray, FloatArray]:
-        parts = [function(x[i : i + rows]) for i in range(0, len(x), rows)]
+        parts = [function(x[i : i + rows].astype(float)) for i in range(0, len(x), rows)]
         log, gradient = map(np.concatenate, zip(*parts, strict=True))
         added, slope = boundaries[1](x) if boundaries else (0.0, 0.0)
         return log + added, gradient + slope

@@ -94,7 +94,7 @@ def simplify(whole: Target) -> list[Reduction]:
 
 def _is_poor_bargain(whole: Target, target: Target) -> bool:
     """Whether it leaves enough to need gradients, and makes them far dearer for what it saves."""
-    dearer = target.gradient_cost * target.work / (whole.gradient_cost * whole.work)
+    dearer = target.move_work / whole.move_work
     is_large = whole.is_differentiable and _coupled(target) > MOST_OUTER
     return is_large and dearer > _EACH_SAVED * whole.dim / target.dim
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 SMOOTH, STEPPED = 0, -1
 FEW = 4  # coordinates that any proposal covers with ease
+_MOST_HUBS, _BUSIER = 24, 3
 
 type Redraw = Callable[[FloatArray, Generator], tuple[FloatArray, FloatArray]]
 
@@ -57,6 +58,14 @@ class Factors:
         neighbours = self.scopes.T @ np.diff(self.scopes.indptr)
         return colouring(self.scopes, np.argsort(neighbours, kind="stable"))
 
+    @cached_property
+    def hubs(self) -> IntArray:
+        """A few coordinates that are in many times more factors than the rest, if there are any."""
+        busyness = self.scopes.sum(axis=0).clip(1)
+        order = np.argsort(-busyness, kind="stable")[: _MOST_HUBS + 1]
+        drops = np.flatnonzero(busyness[order[:-1]] >= _BUSIER * busyness[order[1:]])
+        return order[: drops.max(initial=-1) + 1]
+
 
 @dataclass(frozen=True, eq=False)
 class Prior:
@@ -92,7 +101,8 @@ class Target:
     Attributes
     ----------
     log_density
-        The integrand. Minus infinity where it is zero; never NaN.
+        The integrand. Minus infinity where it is zero; never NaN. Given points in single precision,
+        this and ``logp_and_grad`` may work in that.
     logp_and_grad
         The value and gradient of a smooth stand-in for ``log_density``, usually the same
         function. It steers searches and moves, so an error in it costs time but not accuracy.
@@ -157,6 +167,11 @@ class Target:
     def has_funnels(self) -> bool:
         """Whether a scale governs the prior of other coordinates, of which many are left."""
         return bool(self.prior and self.prior.redraws) and self.dim > FEW
+
+    @property
+    def move_work(self) -> float:
+        """Of a gradient, with that of a dense fit and the overhead of a call."""
+        return self.gradient_cost * self.work + 2 * self.dim**2 + 1e4
 
     @property
     def as_factors(self) -> Factors:

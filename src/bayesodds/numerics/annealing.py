@@ -18,18 +18,34 @@ _DRIFT = 0.15  # of the slice variable, for each unit of time
 _SHORT_SHARE, _SHORT = 0.12, 0.25  # some steps are short, so that points in a narrow place move too
 _KEPT = 0.3  # the share of the temperatures that stay as they were spaced
 _HELD = 8  # steps for which a point keeps its length of step
+_ROUNDING = 0.05  # in the log density, at a point and over a step
+_TESTED = 32  # points
 _ACCEPTED, _WIDEST, _STUCK = 0.85, 1.0, 0.005
 
 
 def hamiltonian_steps(
-    logp_and_grad: Gradient, x: FloatArray, betas: FloatArray, angle: float, rng: Generator
+    logp_and_grad: Gradient,
+    x: FloatArray,
+    betas: FloatArray,
+    angle: float,
+    rng: Generator,
+    paired: bool = False,
 ) -> Iterator[tuple[FloatArray, FloatArray, float]]:
     """Points, their log ratios of target to normal, and the share that moved: first as given, and
     then after a step at each inverse temperature.
 
     A rejection reverses the momentum. The uniform number that decides drifts and is not redrawn,
-    which gathers the rejections together (Neal 2020).
+    which gathers the rejections together (Neal 2020). Points that are ``paired`` by ``mirrored``
+    get opposite noise, so that much of the odd part of their log ratios cancels.
     """
+    shape = (*x.shape[:-2], x.shape[-2] // 2) if paired else x.shape[:-1]
+
+    def noise() -> FloatArray:
+        drawn = rng.standard_normal((*shape, x.shape[-1]))
+        return mirrored(drawn) if paired else drawn
+
+    def uniform() -> FloatArray:
+        return rng.random(shape).repeat(1 + paired, axis=-1)
 
     def ratio(x: FloatArray) -> tuple[FloatArray, FloatArray]:
         log, gradient = logp_and_grad(x)
@@ -40,15 +56,15 @@ def hamiltonian_steps(
 
     log, force = ratio(x)
     yield x, log, 1.0
-    momentum, level = rng.standard_normal(x.shape), rng.uniform(-1, 1, log.shape)
+    momentum, level = noise(), 2 * uniform() - 1
     for i, beta in enumerate(betas):
         if i % _HELD == 0:
             span = _widened(angle, float(betas[i : i + _HELD].max()))
             kept = np.exp(-2 * _FRICTION * span)
-            turn = span * np.where(rng.random((*log.shape, 1)) < _SHORT_SHARE, _SHORT, 1.0)
+            turn = span * np.where(uniform()[..., None] < _SHORT_SHARE, _SHORT, 1.0)
             cos, sin = np.cos(turn), np.sin(turn)
         if i % 2:
-            momentum = kept * momentum + np.sqrt(1 - kept**2) * rng.standard_normal(x.shape)
+            momentum = kept * momentum + np.sqrt(1 - kept**2) * noise()
         kicked = momentum + turn * (beta / 2) * force
         y, turned = cos * x + sin * kicked, cos * kicked - sin * x
         new, pull = ratio(y)
@@ -69,7 +85,12 @@ def hamiltonian_steps(
 
 
 def anneal(
-    logp_and_grad: Gradient, x: FloatArray, betas: FloatArray, angle: float, rng: Generator
+    logp_and_grad: Gradient,
+    x: FloatArray,
+    betas: FloatArray,
+    angle: float,
+    rng: Generator,
+    paired: bool = False,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Carry points through inverse temperatures from 0 to 1, or back.
 
@@ -77,11 +98,16 @@ def anneal(
     to make a point's weight the annealed one; and the log ratios along the way.
     """
     logs, is_forward = [], betas[0] == 0
-    for step in hamiltonian_steps(logp_and_grad, x, betas[1:-1], angle, rng):
+    for step in hamiltonian_steps(logp_and_grad, x, betas[1:-1], angle, rng, paired):
         logs.append(step[1])
     shift = logs[-1 if is_forward else 0] - np.tensordot(np.abs(np.diff(betas)), logs, 1)
     shift = np.where(np.isfinite(shift), shift, np.inf if is_forward else -np.inf)
     return step[0], shift, np.array(logs)
+
+
+def mirrored(x: FloatArray) -> FloatArray:
+    """Each point followed by its opposite."""
+    return np.stack([x, -x], axis=-2).reshape(*x.shape[:-2], -1, x.shape[-1])
 
 
 def inverse_temperatures(steps: int) -> FloatArray:
@@ -132,6 +158,21 @@ def cautious_angle(logp_and_grad: Gradient, x: FloatArray, angle: float, rng: Ge
             break
         angle *= 0.6
     return angle
+
+
+def quickest(logp_and_grad: Gradient, typical: FloatArray) -> Gradient:
+    """In single precision, if rounding is slight at these points. An annealed weight ends with the
+    ratio of the target to whatever the moves followed, so rounding can only add variance."""
+
+    def rounded(x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        log, gradient = logp_and_grad(x.astype(np.float32))
+        return log.astype(float), gradient.astype(float)
+
+    typical = typical[:_TESTED]
+    (log, gradient), (near, slope) = logp_and_grad(typical), rounded(typical)
+    errors = np.abs(near - log) + _WIDEST * np.sqrt(2 * _energy(slope - gradient))
+    errors = errors[np.isfinite(log)]
+    return rounded if len(errors) and errors.mean() < _ROUNDING else logp_and_grad
 
 
 def _energy(x: FloatArray) -> FloatArray:

@@ -36,7 +36,7 @@ class Pattern:
     def of(cls, adjacency: csr_array, kinds: IntArray) -> "Pattern":
         """With the cheapest border: the busiest coordinates, or the busiest ``kinds``.
 
-        Each choice is judged by the band that would hold its head, which takes no time to find.
+        Each choice is judged by the envelope that would hold its head, which takes no time to find.
         """
         size, degrees = len(kinds), np.diff(adjacency.indptr)
         typical = (np.bincount(kinds, degrees) / np.bincount(kinds).clip(1))[kinds]
@@ -44,11 +44,12 @@ class Pattern:
         for busyness in (typical, np.floor(np.log2(degrees.clip(1)))):
             for level in np.unique(busyness)[:: 1 + len(np.unique(busyness)) // 8]:
                 own, others = np.flatnonzero(busyness <= level), np.flatnonzero(busyness > level)
-                band, links = _bandwidth(adjacency[own][:, own]), adjacency[others][:, own]
+                widths, links = _envelope(adjacency[own][:, own]), adjacency[others][:, own]
+                band = widths.any()
                 is_sparse = not band and 1e5 < np.prod(links.shape) > links.nnz / _SPARSE_SHARE
                 links = links.sorted_indices() if is_sparse else None
-                below = len(own) * band / 2  # minimum degree fills less of it
-                work = _work(len(own), below, below**2 / len(own), len(others), links)
+                below = 0.7 * widths  # minimum degree fills less of it
+                work = _work(len(own), below.sum(), np.square(below).sum(), len(others), links)
                 if (work := work + _COMPILED * bool(band)) < least:
                     least, inner, coupling = work, own, links
         order, head = _eliminated(adjacency[inner][:, inner])
@@ -128,10 +129,12 @@ def _work(n: int, below: float, squares: float, m: int, coupling: csr_array | No
     return border + n * (30 + 10 * m + m * m / 10) + below * (10 + 2 * m) + 2 * squares
 
 
-def _bandwidth(adjacency: csr_array) -> int:
+def _envelope(adjacency: csr_array) -> IntArray:
+    """How far each row reaches left of the diagonal, in reverse Cuthill-McKee order."""
     place = np.argsort(reverse_cuthill_mckee(adjacency, symmetric_mode=True))
     rows, columns = place[np.array(adjacency.nonzero(), dtype=int)]
-    return int((rows - columns).max(initial=0))
+    np.maximum.at(widths := np.zeros(len(place), dtype=int), rows, rows - columns)
+    return widths
 
 
 def _eliminated(adjacency: csr_array) -> tuple[IntArray, csc_array]:

@@ -37,21 +37,28 @@ _NEGLIGIBLE = 0.004  # share of the states
 
 @dataclass(frozen=True, eq=False)
 class Coverage:
-    """Of so many ``states``, those ``uncovered``, and how many of those chance could explain."""
+    """Of so many ``states``, the points ``x`` that could have large weights under ``found``."""
 
+    found: Estimate
     states: int
-    uncovered: FloatArray
-    allowed: float
+    x: FloatArray
+    log_weights: FloatArray
 
-    @property
-    def passed(self) -> bool:
-        return len(self.uncovered) <= self.allowed
+    def judged(self, size: float) -> tuple[FloatArray, bool]:
+        """Those that a sample of this size does not cover, and whether chance explains them."""
+        found, sample = self.found, self.found.sample
+        large = found.log + np.log(max(_LARGE_SHARE * size, _LARGE_WEIGHT))
+        uncovered = self.x[self.log_weights > max(large, sample.log_weights.max())]
+        # Resampling lets particles reach much of what lone annealed paths would not.
+        negligible = _NEGLIGIBLE * (3 if isinstance(found.plan.tempered, Tempered) else 1)
+        # A sound sample leaves about its largest weight's share of the mass beyond that weight.
+        expected = self.states * sample.largest_weight * sample.log_weights.size / size
+        allowed = max(negligible * self.states, expected + 2 * np.sqrt(expected))
+        return uncovered, len(uncovered) <= max(min(allowed, len(self.x) / 2), 1)
 
 
-def coverage(
-    found: Estimate, size: float, witnesses: FloatArray, work: float, rng: Generator
-) -> Coverage:
-    """For a sample of this ``size``. Chains start from its draws and the first ``witnesses``."""
+def coverage(found: Estimate, witnesses: FloatArray, work: float, rng: Generator) -> Coverage:
+    """Chains start from the sample's draws and the first ``witnesses``."""
     target, sample = found.plan.whole, found.sample
     gibbs = _Gibbs(target, sample.points(256, rng))
     wanted = _affordable(_screen(found.plan) or found.plan, work / 2)
@@ -67,10 +74,10 @@ def coverage(
 
     x = np.r_[sample.points(chains, rng), others]
     x = np.concatenate(in_parts(run, x, gibbs.work / _CALLS, _CALLS * _SWEEPS, rng))
-    return _judged(found, size, x, len(x), work)
+    return _weighed(found, x, len(x), work)
 
 
-def coverage_by_redraws(found: Estimate, size: float, work: float, rng: Generator) -> Coverage:
+def coverage_by_redraws(found: Estimate, work: float, rng: Generator) -> Coverage:
     """The same for the prior's own moves, which are cheap and seldom accepted. Only the chains that
     have moved are weighed, since the others are where the proposal put them."""
     target = found.plan.whole
@@ -84,7 +91,7 @@ def coverage_by_redraws(found: Estimate, size: float, work: float, rng: Generato
         x[taken], has_moved = new[taken], has_moved | taken
     moved = x[has_moved][: _affordable(_screen(found.plan) or found.plan, work / 2)]
     states = round(len(x) * (len(moved) + 1) / (has_moved.sum() + 1))
-    return _judged(found, size, moved, states, work)
+    return _weighed(found, moved, states, work)
 
 
 def _screen(plan: Plan) -> Plan | None:
@@ -101,22 +108,14 @@ def _affordable(plan: Plan, work: float) -> int:
     return int(np.clip(work / each, *_STATES))
 
 
-def _judged(found: Estimate, size: float, x: FloatArray, states: int, work: float) -> Coverage:
+def _weighed(found: Estimate, x: FloatArray, states: int, work: float) -> Coverage:
     """``x`` are some of so many ``states``. Paths are run back only from those that have the
     largest weights without them."""
-    plan, sample = found.plan, found.sample
+    plan = found.plan
     x = x[plan.whole.log_density(x) > -np.inf] if len(x) else x
     if screen := _screen(plan):
         x = x[np.argsort(-_log_weights(screen, x))[: _affordable(plan, work / 2)]]
-    large = max(
-        found.log + np.log(max(_LARGE_SHARE * size, _LARGE_WEIGHT)), sample.log_weights.max()
-    )
-    # Resampling lets particles reach much of what lone annealed paths would not.
-    negligible = _NEGLIGIBLE * (3 if isinstance(plan.tempered, Tempered) else 1)
-    # Even a sound sample leaves about its largest weight's share of the mass beyond that weight.
-    expected = states * sample.largest_weight * sample.log_weights.size / size
-    allowed = max(1, negligible * states, expected + 2 * np.sqrt(expected))
-    return Coverage(states, x[_log_weights(plan, x) > large], min(allowed, max(len(x) / 2, 1)))
+    return Coverage(found, states, x, _log_weights(plan, x))
 
 
 def _log_weights(plan: Plan, x: FloatArray) -> FloatArray:

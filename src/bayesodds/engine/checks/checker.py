@@ -1,6 +1,6 @@
 """Run every check of an estimate, and keep what they find for the next fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.random import Generator
@@ -12,7 +12,7 @@ from ..estimators.importance import draw_work
 from ..proposals.relabelling import exchangeable_labels
 from ..run import Run
 from .bounds import PriorEstimate
-from .chains import coverage, coverage_by_redraws
+from .chains import Coverage, coverage, coverage_by_redraws
 
 _WORK = 3e7  # that a check may always take
 _SHARE, _MOST_WORK = 0.15, 2e10  # and this share of the estimate's, up to several seconds
@@ -39,6 +39,7 @@ class Checker:
     run: Run
     suspects: tuple[FloatArray, ...] = ()
     _bound: PriorEstimate | None = None
+    _runs: dict[str, Coverage] = field(default_factory=dict)
 
     def problems(self, found: Estimate, goal: float | None) -> tuple[list[str], FloatArray]:
         """Every failed check, and the points that it turned up.
@@ -57,24 +58,16 @@ class Checker:
             return [_NO_MASS], news
 
         planned = size * (1 if goal is None else min(found.mcse / goal, 10) ** 2)
-        urgent = [
-            self.witnesses[:0],
-            *self.suspects,
-            *([] if plan.optima is None else [plan.optima]),
-        ]
-        # Every relabelling of a draw is a draw too, whether or not the fit knows of the symmetry.
-        typical = sample.points(_RELABELLED, self.rng)
-        if labels := exchangeable_labels(self.target, typical, self.rng):
-            urgent.append(labels.shuffled(typical, self.rng))
-        starts = _interleaved(np.concatenate(urgent), self.witnesses, self.rng)
-        runs = {"Gibbs chains from the draws": coverage(found, planned, starts, work, self.rng)}
-        if self.target.has_funnels:
-            action = "Redrew effects from their prior at other scales"
-            runs[action] = coverage_by_redraws(found, planned, work, self.rng)
-        for action, each in runs.items():
-            detail = f"{len(each.uncovered)} of {each.states} states are not covered"
-            self._record(action, each.passed, detail)
-        if missed := [each.uncovered for each in runs.values() if not each.passed]:
+        if not any(each.found is found for each in self._runs.values()):
+            self._runs = self._chains(found, work)
+        missed = []
+        for action, each in self._runs.items():
+            uncovered, passed = each.judged(planned)
+            self._record(
+                action, passed, f"{len(uncovered)} of {each.states} states are not covered"
+            )
+            missed += [uncovered] * (not passed)
+        if missed:
             self.suspects, news = (*self.suspects, *missed), np.r_[news, *missed]
             problems.append(f"Markov chains reached places that the proposal does not, {_MISSING}")
         if goal is None:
@@ -88,6 +81,20 @@ class Checker:
                 "method='smc', a larger budget, or tighter priors on scales."
             ] * found.is_heavy
         return [*plan.problems, *problems], news
+
+    def _chains(self, found: Estimate, work: float) -> dict[str, Coverage]:
+        optima = found.plan.optima
+        urgent = [self.witnesses[:0], *self.suspects, *([] if optima is None else [optima])]
+        # Every relabelling of a draw is a draw too, whether or not the fit knows of the symmetry.
+        typical = found.sample.points(_RELABELLED, self.rng)
+        if labels := exchangeable_labels(self.target, typical, self.rng):
+            urgent.append(labels.shuffled(typical, self.rng))
+        starts = _interleaved(np.concatenate(urgent), self.witnesses, self.rng)
+        runs = {"Gibbs chains from the draws": coverage(found, starts, work, self.rng)}
+        if self.target.has_funnels:
+            action = "Redrew effects from their prior at other scales"
+            runs[action] = coverage_by_redraws(found, work, self.rng)
+        return runs
 
     def below_the_prior(self, log: float, mcse: float, work: float = _WORK) -> list[str]:
         """A problem if plain Monte Carlo refutes this log integral."""

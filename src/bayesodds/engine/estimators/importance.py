@@ -16,6 +16,7 @@ from ..run import TASK_WORK, OutOfBudgetError, Run
 REPLICATES, FEWEST_REPLICATES = 32, 8  # to start with, and for an error bar that means anything
 _CHEAP_REPLICATE = 5e6  # work
 _BALANCED = 32  # Sobol points, which a replicate may hold however dear: fewer are as if random
+_BATCH = 512  # draws, beside which the calls in a step of their paths are free
 _MOST_WEIGHTS = 30_000_000
 _TASK_ELEMENTS = 1_000_000
 _KEPT_ELEMENTS = 4_000_000
@@ -100,7 +101,8 @@ class Replicates:
         longest = max(40 * TASK_WORK / work, _BALANCED * (least_size == 1))
         size = min(1.5 * draws / REPLICATES, fitting, longest, 2**14)
         size = 2 ** int(np.log2(max(size, least_size)))
-        most = max(min(max(TASK_WORK / work, min(4 * target.chunk, 256)), fitting) / size, 1)
+        batch = max(TASK_WORK / work, min(4 * target.chunk, _BATCH))
+        most = max(min(batch, fitting) / size, 1)
         return cls(
             size,
             max(group for group in (1, 2, 4, 8, 16) if group <= most),

@@ -1,15 +1,16 @@
 """Draw many inner coordinates from a fit that is made afresh for each value of a few outer ones."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from ...arrays import BoolArray, FloatArray, IntArray
+from ...arrays import BoolArray, FloatArray, IntArray, log_sum_exp
 from ...model.reduction import embedded, marginal
 from ...model.target import Target
 from ...numerics.points import log_weight_variance
@@ -24,11 +25,11 @@ _MOST_COPIES = 256
 class Given:
     """The fits at a batch of outer points. Inner values have shape (point, copy, coordinate).
 
-    The inner integral is about the target's density at ``centre`` times ``exp(log_volume)``.
+    ``roughly`` gives inner values, and the log of a volume whose product with the target's density
+    at those is about the inner integral.
     """
 
-    centre: FloatArray
-    log_volume: FloatArray
+    roughly: Callable[[], tuple[FloatArray, FloatArray]]
     draw: Callable[[int, Generator], tuple[FloatArray, FloatArray]]
     log_density: Callable[[FloatArray], FloatArray]
 
@@ -40,6 +41,7 @@ class Conditional(ABC):
     whole: Target
     inner: IntArray
     copies: int = 1
+    together: ClassVar[int] = 1  # copies that are not independent of each other
 
     @property
     @abstractmethod
@@ -83,13 +85,13 @@ class Conditional(ABC):
         """The approximate marginal density of the outer coordinates."""
 
         def log_density(x: FloatArray) -> FloatArray:
-            logs = np.concatenate(
-                [
-                    self.whole.log_density(self._joined(own, given.centre[:, None]))
-                    + given.log_volume
-                    for own, given in self._fits(x)
-                ]
-            )
+            parts = []
+            for own, given in self._fits(x):
+                centre, log_volume = given.roughly()
+                parts.append(
+                    self.whole.log_density(self._joined(own, centre[:, None])) + log_volume
+                )
+            logs = np.concatenate(parts)
             return np.where(logs < np.inf, logs, -np.inf)
 
         return shared(marginal(self.whole, self.outer, log_density, self.fit_work, self.chunk))
@@ -123,16 +125,15 @@ class Conditional(ABC):
         trial = replace(self, copies=_TRIAL_COPIES)
         while True:
             points, log_q = trial.lift(x, rng)
-            noise = log_weight_variance(
-                (self.whole.log_density(points) - log_q).reshape(len(x), -1)
-            )
+            logs = (self.whole.log_density(points) - log_q).reshape(len(x), -1, self.together)
+            noise = self.together * log_weight_variance(log_sum_exp(logs))
             if (further := trial.refined(noise, x, rng)) is None:
                 break
             trial = further
         variance = float(np.expm1(np.nan_to_num(noise, nan=20).clip(0, 20)))
         ratio = self.fit_work * self.outer.any() / (trial.draw_work + self.whole.work)
         copies = np.clip(np.sqrt(variance / _OUTER_VARIANCE * ratio), 1, _MOST_COPIES)
-        tuned = replace(trial, copies=int(copies))
+        tuned = replace(trial, copies=self.together * math.ceil(int(copies) / self.together))
         if not self.outer.any():  # here, or each worker would fit it again
             vars(tuned)["_only_fit"] = trial._only_fit
         return tuned, variance

@@ -75,4 +75,5 @@ class Independent(Conditional):
             values = grid.draw(copies, rng).swapaxes(0, 1)
             return values, log_density(values)
 
-        return Given(centre, (grid.log_integral - height).sum(axis=1), draw, log_density)
+        log_volume = (grid.log_integral - height).sum(axis=1)
+        return Given(lambda: (centre, log_volume), draw, log_density)

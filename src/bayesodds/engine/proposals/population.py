@@ -6,9 +6,9 @@ from itertools import islice
 import numpy as np
 from numpy.random import Generator
 
-from ...arrays import FloatArray, Gradient
+from ...arrays import FloatArray, Gradient, IntArray
 from ...model.target import Target
-from ...numerics.annealing import hamiltonian_steps, tuned_angle
+from ...numerics.annealing import hamiltonian_steps, quickest, tuned_angle
 from ...numerics.maps.linear import Linear
 from ...numerics.points import centre_and_scale, flattening, resample
 from ..run import in_parts
@@ -55,7 +55,7 @@ class Population:
             fraction = flattening(gap, alive.sum() / 2)
             beta = min(max(beta + fraction * (1 - beta), _COOLING * beta, stage == 0), 1.0)
             x = x[alive][resample(fraction * gap[alive], len(x), rng)]
-            found = found._brief_run(replace(target, logp_and_grad=tempered), x, rng)
+            found = found._brief_run(replace(target, logp_and_grad=tempered), x, np.arange(0), rng)
             if beta == 1:
                 break
         return found._settled(target, rng)
@@ -92,27 +92,35 @@ class Population:
         scales = np.zeros(target.dim, dtype=bool)
         for block in target.blocks if target.has_funnels else ():
             scales[block.index] = block.constrained
-        slopes = self._slopes(target.gradient)
-        return replace(self, transport=self.transport.refitted(self.x, slopes, scales))
+        slopes = self.slopes(target.gradient)
+        hubs = target.as_factors.hubs
+        return replace(self, transport=self.transport.refitted(self.x, slopes, scales, hubs))
 
     def _settled(self, target: Target, rng: Generator) -> "Population":
         """Run on until no coordinate's mean is far from where it was half of the time ago."""
         found, means = self, [self.x[-1].mean(axis=0)]
         for _ in range(_MOST_RUNS):
-            found = found._brief_run(target, found.x[-1], rng)
+            hubs = target.as_factors.hubs[: None if len(means) > 3 else 0]
+            found = found._brief_run(target, found.x[-1], hubs, rng)
             means.append(found.x[-1].mean(axis=0))
             if len(means) > 3 and not _has_drifted(found.x[-1], means[len(means) // 2 - 1]):
                 break
         return found
 
-    def _brief_run(self, target: Target, x: FloatArray, rng: Generator) -> "Population":
+    def _brief_run(
+        self, target: Target, x: FloatArray, hubs: IntArray, rng: Generator
+    ) -> "Population":
         """Just long enough for the states to be whitened."""
         states = max(3, 3 * x.shape[1] // len(x))
-        return self._moved(target, x, states, rng)._whitened(target.gradient)
+        found = self._moved(target, x, states, rng)
+        return replace(
+            found, transport=Transport.rough(found.x, found.slopes(target.gradient), hubs)
+        )
 
     def _moved(self, target: Target, x: FloatArray, states: int, rng: Generator) -> "Population":
-        whitened = self.transport.pulled_back(target.gradient)
-        y, angle = tuned_angle(whitened, self.transport.lower(x), self.angle, rng)
+        y = self.transport.lower(x)
+        whitened = quickest(self.transport.pulled_back(target.gradient), y)
+        y, angle = tuned_angle(whitened, y, self.angle, rng)
         gap = int(np.clip(round(_SPACING / angle), 1, _STEPS_A_STATE))
 
         def run(y: FloatArray, rng: Generator) -> list[FloatArray]:
@@ -124,11 +132,7 @@ class Population:
             np.hstack(in_parts(run, y, work, gap * states, rng)), self.transport, angle
         )
 
-    def _whitened(self, logp_and_grad: Gradient) -> "Population":
-        x, slopes = (a.reshape(-1, a.shape[2]) for a in (self.x, self._slopes(logp_and_grad)))
-        return replace(self, transport=Transport((Linear.fitted(x, slopes),)))
-
-    def _slopes(self, logp_and_grad: Gradient) -> FloatArray:
+    def slopes(self, logp_and_grad: Gradient) -> FloatArray:
         gradient = logp_and_grad(self.x.reshape(-1, self.x.shape[2]))[1]
         gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
         limit = _STEEPEST * np.quantile(np.abs(gradient), 0.9, axis=0) + 1e-300

@@ -130,7 +130,7 @@ class Series(Conditional):
             return values, walk(values, rng)
 
         log_volume = log_sum_exp(forward[last] + self._log_widths[last]) - height
-        return Given(centre, log_volume, draw, lambda values: walk(values.copy(), None))
+        return Given(lambda: (centre, log_volume), draw, lambda values: walk(values.copy(), None))
 
     @cached_property
     def _cells(self) -> FloatArray:

@@ -17,7 +17,7 @@ from ...model.linear import Affine, Gram, LatentNormal
 from ...model.normal import LOG_2PI, variable_numbers
 from ...model.reduction import embedded
 from ...model.target import Target
-from ...numerics.annealing import anneal, inverse_temperatures, tuned_angle
+from ...numerics.annealing import anneal, inverse_temperatures, mirrored, tuned_angle
 from ...numerics.cholesky import Cholesky, Updated
 from ...numerics.pattern import Pattern
 from .conditional import Conditional, Given
@@ -47,6 +47,8 @@ class SparseNormal(Conditional):
     sites: _Sites
     temperatures: int = 1
     angle: float = 0.7
+    copies: int = 2
+    together = 2  # opposite draws, between which the skew of the rows cancels
 
     @classmethod
     def of(cls, whole: Target) -> "SparseNormal | None":
@@ -126,10 +128,10 @@ class SparseNormal(Conditional):
         betas = inverse_temperatures(self.temperatures)
 
         def draw(copies: int, rng: Generator) -> tuple[FloatArray, FloatArray]:
-            white: FloatArray = rng.standard_normal((len(points), copies, len(self.inner)))
+            white = mirrored(rng.standard_normal((len(points), copies // 2, len(self.inner))))
             shift: FloatArray | float = 0.0
             if self.temperatures > 1:
-                white, shift, _ = anneal(whitened, white, betas, self.angle, rng)
+                white, shift, _ = anneal(whitened, white, betas, self.angle, rng, paired=True)
             log_q = log_peak - np.square(white).sum(axis=2) / 2 + shift
             return mean[:, None] + cholesky.backward(white), log_q
 
@@ -145,7 +147,7 @@ class SparseNormal(Conditional):
                 shift = anneal(whitened, white, betas[::-1], self.angle, rng)[1]
             return log_peak - np.square(white).sum(axis=2) / 2 + shift
 
-        return Given(np.nan_to_num(mean), gain - log_peak[:, 0], draw, log_density)
+        return Given(lambda: (np.nan_to_num(mean), gain - log_peak[:, 0]), draw, log_density)
 
     def _variational(
         self, points: FloatArray

@@ -4,6 +4,7 @@ The fit matches gradients as well as points. If the rest are normal given the fe
 each other's noise, so a few thousand correlated draws fix many coefficients.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,11 +12,10 @@ import numpy as np
 
 from ...arrays import FloatArray, IntArray
 from . import Pullback
-from .linear import Linear, matched_factor
+from .linear import matched_factor
 
 _REACH, _FAR = 3.0, 30.0  # standard deviations of a parent, at which its two features level off
-_MOST_PARENTS, _INTERACTING = 24, 5
-_WEAK = 0.2  # the gain from a further parent, over that from the first, which is not worth it
+_INTERACTING = 5  # parents whose products are features
 _NEWTON_STEPS = 4
 _OUTLYING = 4.0  # times its usual size, beyond which an element counts for no more in a step
 _APEX_DOUBT = 0.01
@@ -38,28 +38,35 @@ class Coupling:
     log_scales: FloatArray
 
     @classmethod
-    def fitted(cls, x: FloatArray, gradient: FloatArray, linear: Linear) -> "Coupling":
-        """``linear`` is the fit to these points that is to be improved on."""
-        parents, none = _parents(x, gradient, linear), np.empty(0)
-        rest = ~np.isin(np.arange(x.shape[1]), parents)
+    def fitted(
+        cls, x: FloatArray, gradient: FloatArray, parents: IntArray, own: IntArray | None = None
+    ) -> "Coupling":
+        """A coordinate that has its ``own`` parents, a row of places among the ``parents``, depends
+        on the others only linearly."""
+        rest, none = ~np.isin(np.arange(x.shape[1]), parents), np.empty(0)
         origin, spread = rest * x.mean(axis=0), x[:, parents].std(axis=0).clip(1e-150)
         blank = cls(parents, np.median(x[:, parents], axis=0), spread, origin, none, none)
         features = blank._features(x)[0]
         leading = features[:, : 1 + 3 * len(parents)]
-        for_locations, for_scales = _regression(features), _regression(leading)
+        if own is None:
+            for_locations, for_scales = _regression(features), _regression(leading)
+        else:
+            columns = np.hstack([1 + kind * len(parents) + own[rest] for kind in range(3)])
+            for_locations = _regression(features, 1 + len(parents), columns[:, own.shape[1] :])
+            for_scales = _regression(leading, 1, columns)
         z, gradient = (x - origin)[:, rest], gradient[:, rest]
-        sizes = _log_size(z - features @ (for_locations @ z)) - _log_size(gradient)
-        log_scales, covariance = for_scales @ sizes / 4, np.zeros((rest.sum(),) * 2)
+        sizes = _log_size(z - features @ for_locations(z)) - _log_size(gradient)
+        log_scales, covariance = for_scales(sizes) / 4, np.zeros((rest.sum(),) * 2)
         for remaining in range(_NEWTON_STEPS, -1, -1):
             stretch = np.exp(leading @ log_scales)
             y, slope = z / stretch, gradient * stretch
             if remaining < _NEWTON_STEPS:
                 shift = _apex(y + slope @ covariance, stretch, z.std(axis=0))
                 origin[rest], z, y = origin[rest] + shift, z - shift, y - shift / stretch
-            rough = features @ (for_locations @ (y + slope @ covariance))
+            rough = features @ for_locations(y + slope @ covariance)
             factor = matched_factor(y - rough, slope)
             step = slope @ (covariance := factor @ factor.T)
-            locations = for_locations @ (y + step)
+            locations = for_locations(y + step)
             if remaining:
                 residual, precision = y - features @ locations, np.linalg.inv(covariance)
                 steep, far = step * slope, (residual @ precision) * residual
@@ -68,7 +75,7 @@ class Coupling:
                 usual = 2 * np.sqrt(covariance.diagonal() * precision.diagonal())
                 damping = np.maximum(damping, (np.abs(steep) + np.abs(far)) / (_OUTLYING * usual))
                 hessian = 2 * (np.eye(len(factor)) + covariance * precision)
-                change = np.linalg.solve(hessian, (for_scales @ ((steep - far) / damping)).T).T
+                change = for_scales((steep - far) / damping @ np.linalg.inv(hessian))
                 log_scales -= change / max(1, 2 * (leading @ change).std(axis=0).max())
         tables = np.zeros((len(locations), len(rest))), np.zeros((len(log_scales), len(rest)))
         tables[0][:, rest], tables[1][:, rest] = locations, log_scales
@@ -100,46 +107,26 @@ class Coupling:
 
     def _features(self, x: FloatArray) -> tuple[FloatArray, Pullback]:
         """A constant; the parents, plain and squashed; and the latter's squares and products."""
-        plain, count = (x[:, self.parents] - self.centre) / self.spread, len(self.parents)
-        plain = _FAR * np.tanh(plain / _FAR)
-        squashed, (i, j) = _REACH * np.tanh(plain / _REACH), self._pairs
-        first, second = squashed @ i, squashed @ j
+        count, (i, j) = len(self.parents), self._pairs
+        z = ((x.take(self.parents, axis=1) - self.centre) / self.spread).clip(-1e15, 1e15)
+        far, near = (1 / np.sqrt(1 + np.square(z) / reach**2) for reach in (_FAR, _REACH))
+        squashed = z * near
+        first, second = squashed[:, : len(i)] @ i, squashed[:, : len(i)] @ j
 
         def pullback(slope: FloatArray) -> FloatArray:
-            _, direct, own, paired = np.split(slope, [1, 1 + count, 1 + 2 * count], axis=1)
-            own = own + (paired * second) @ i.T + (paired * first) @ j.T
-            total = direct + own * (1 - np.square(squashed / _REACH))
-            return total * (1 - np.square(plain / _FAR)) / self.spread
+            direct, own, squared = (slope[:, 1 + k * count : 1 + (k + 1) * count] for k in range(3))
+            own, paired = own + 2 * squared * squashed, slope[:, 1 + 3 * count :]
+            own[:, : len(i)] += (paired * second) @ i.T + (paired * first) @ j.T
+            return (direct * (far * far * far) + own * (near * near * near)) / self.spread
 
-        return np.hstack([np.ones((len(x), 1)), plain, squashed, first * second]), pullback
+        parts = [np.ones((len(x), 1), x.dtype), z * far, squashed, squashed**2, first * second]
+        return np.concatenate(parts, axis=1), pullback
 
     @cached_property
     def _pairs(self) -> list[FloatArray]:
         """Matrices that pick out the first and the second parent of each product."""
-        count = len(self.parents)
-        pairs = np.triu_indices(min(count, _INTERACTING), 1)
-        return [np.eye(count)[:, np.r_[np.arange(count), side]] for side in pairs]
-
-
-def _parents(x: FloatArray, gradient: FloatArray, linear: Linear) -> IntArray:
-    """Greedily, by the divergence that each would explain in the others' scales and locations."""
-    covariance, precision = linear.factor @ linear.factor.T, linear.whitener.T @ linear.whitener
-    x = x - linear.mean
-    pull, squashed = x @ precision, _standardised(np.tanh(_standardised(x) / 2))
-    squares = squashed**2 - 1
-    squares = _standardised(squares - squashed * (squashed * squares).mean(axis=0))
-    information = 2 * (1 + covariance.diagonal() * precision.diagonal())
-    gains = _explained(squashed, (gradient @ covariance) * gradient - pull * x) / information
-    gains += _explained(squares, gradient + pull) / (4 * precision.diagonal())
-    np.fill_diagonal(gains, 0)
-    # A parent is itself left as it is, so it forfeits what the other parents would explain in it.
-    net, parents, least = np.nan_to_num(gains).sum(axis=1), list[int](), -1.0
-    while len(parents) < min(_MOST_PARENTS, len(net) - 1) and net.max() > least:
-        least = max(least, _WEAK * net.max())
-        parents.append(best := int(net.argmax()))
-        net -= np.nan_to_num(gains[best] + gains[:, best])
-        net[best] = -np.inf
-    return np.array(parents)
+        picks = np.eye(min(len(self.parents), _INTERACTING), dtype=self.spread.dtype)
+        return [picks[:, side] for side in np.triu_indices(len(picks), 1)]
 
 
 def _apex(y: FloatArray, stretch: FloatArray, reach: FloatArray) -> FloatArray:
@@ -153,22 +140,27 @@ def _apex(y: FloatArray, stretch: FloatArray, reach: FloatArray) -> FloatArray:
     return np.nan_to_num((inverse * y).mean(axis=0) / (inverse.var(axis=0) + doubt))
 
 
-def _explained(predictors: FloatArray, responses: FloatArray) -> FloatArray:
-    """The squared slope of each response in each standardised predictor, less its noise."""
-    limit = 8 * np.abs(responses).mean(axis=0)
-    responses = responses.clip(-limit, limit)
-    slopes = predictors.T @ responses / len(responses)
-    return np.asarray((slopes**2 - 4 * responses.var(axis=0) / len(responses)).clip(0))
-
-
-def _standardised(x: FloatArray) -> FloatArray:
-    return np.asarray((x - x.mean(axis=0)) / x.std(axis=0).clip(1e-150))
-
-
-def _regression(features: FloatArray) -> FloatArray:
-    """The matrix that gives coefficients from responses."""
+def _regression(
+    features: FloatArray, shared: int | None = None, own: IntArray | None = None
+) -> Callable[[FloatArray], FloatArray]:
+    """Gives coefficients from responses. Each takes the first ``shared`` features, and its row of
+    ``own``."""
     ridge = _RIDGE * len(features) * np.diag(np.arange(features.shape[1]) > 0)
-    return np.linalg.solve(features.T @ features + ridge, features.T)
+    gram = features.T @ features + ridge
+    inverse = np.linalg.inv(gram[:shared, :shared])
+    if own is None:
+        return lambda responses: inverse @ (features.T @ responses)
+    through, rows = inverse @ gram[:shared], np.arange(len(own))[:, None]
+    inverses = np.linalg.inv((gram - gram[:, :shared] @ through)[own[:, :, None], own[:, None]])
+
+    def coefficients(responses: FloatArray) -> FloatArray:
+        moments = features.T @ responses
+        left, table = moments - through.T @ moments[:shared], np.zeros(moments.shape)
+        table[own, rows] = np.einsum("rij,rj->ri", inverses, left[own, rows])
+        table[:shared] = inverse @ moments[:shared] - through @ table
+        return table
+
+    return coefficients
 
 
 def _log_size(x: FloatArray) -> FloatArray:

@@ -59,9 +59,9 @@ class Warp:
     def forward(self, y: FloatArray) -> tuple[FloatArray, FloatArray, Pullback]:
         starts, steps, log_slopes, bends = self._cells
         place = (y + _REACH) / _STEP
-        cells = np.fmin(np.fmax(place, 0), _BINS * _FINE - 1).astype(int)
-        place -= cells
-        cells += _BINS * _FINE * np.arange(len(self.table))
+        floor = np.floor(np.fmin(np.fmax(place, 0), _BINS * _FINE - 1))
+        place -= floor
+        cells = floor.astype(int) + _BINS * _FINE * np.arange(len(self.table))
         step = steps.take(cells)
         return (
             starts.take(cells) + place * step,

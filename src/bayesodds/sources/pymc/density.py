@@ -30,6 +30,8 @@ from .structure.reader import Reader
 from .structure.rows import merged
 
 MOST_PARAMETERS = 200_000
+_SHORT_RUN = 12  # coordinates
+_FEWEST_ROWS = 1000, 100  # that repay rewriting the graph, in a short run and in a long one
 
 
 class Density:
@@ -70,7 +72,7 @@ class Density:
             ]
             self.layout = Layout(shapes, supports, tuple(vague))
         self.undefined = Undefined(
-            lambda x: self.unguarded(*self.layout.split(x).values(), size=len(x))[0]
+            lambda x: self.unguarded.quickly(*self.layout.split(x).values(), size=len(x))[0]
         )
         self._sums: dict[tuple[str, ...], Program] = {}
         self._derived: dict[tuple[ModelGraph, bool], Density] = {}
@@ -149,10 +151,11 @@ class Density:
             return None
 
     def with_rows_merged(self, stretch: bool) -> "Density":
-        """The same density, with equal rows of data evaluated once if that halves their number."""
+        """The same density, with fewer rows of data that have the same sum, if there are such."""
         if (reader := self.reader) is None:
             return self
-        found = {name: merged(term, reader.traced) for name, term in self.stable_terms.items()}
+        fewest = _FEWEST_ROWS[self.target.dim > _SHORT_RUN]
+        found = {n: merged(term, reader.traced, fewest) for n, term in self.stable_terms.items()}
         if not (found := {name: term for name, term in found.items() if term is not None}):
             return self
         graph = self.graph.part(list(self.graph.free), self.stable_terms | found)
@@ -187,7 +190,7 @@ class Density:
     def logp_and_grad(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
         if self._gradient is None:
             return self._differenced.gradient(x)
-        return self.flattened(x, self._gradient(*self.layout.split(x).values(), size=len(x)))
+        return self.flattened(x, self._gradient.quickly(*self.layout.split(x).values()))
 
     def flattened(self, x: FloatArray, results: list[np.ndarray]) -> tuple[FloatArray, FloatArray]:
         """A log density and its gradient in each variable, as a ``Target`` gives them."""

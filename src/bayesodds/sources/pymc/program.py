@@ -5,11 +5,13 @@ Lowering the graph to NumPy takes milliseconds, and its loops use vector instruc
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from threading import Lock
 from typing import Any
 
 import numpy as np
 import pytensor
+from numpy.typing import DTypeLike
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import graph_inputs
@@ -19,7 +21,7 @@ from .batch import Stream, Tape, Value, VaryingShapeError, widen
 
 type Data = Mapping[SharedVariable, Any]
 
-_CACHED_ELEMENTS = 48_000  # an array of this many doubles, and a few like it, stay in cache
+_CACHED_BYTES = 640_000  # an array of this size, and a few like it, stay in cache
 _SHORTEST_LOOP = 32  # below this, NumPy's cost for each inner loop outweighs the loop
 _LARGEST_ARRAY = 800_000
 
@@ -44,6 +46,8 @@ class Program:
         Already stabilised: nothing is rewritten here.
     data : dict
         The values of shared variables. Any that it lacks are read now.
+    real : dtype
+        In which numbers that depend on the inputs are held.
 
     Attributes
     ----------
@@ -54,12 +58,17 @@ class Program:
     """
 
     def __init__(
-        self, inputs: Mapping[Variable, Any], outputs: Sequence[Variable], data: Data | None = None
+        self,
+        inputs: Mapping[Variable, Any],
+        outputs: Sequence[Variable],
+        data: Data | None = None,
+        real: DTypeLike = np.float64,
     ) -> None:
         data = {**snapshot(outputs), **(data or {})}
-        tape = Tape()
+        tape = Tape(real)
+        self._in_single = cache(partial(Program, inputs, outputs, data, np.float32))
         stream = Value(Stream(np.random.default_rng(0), 1), fixed=False)
-        values = [Value(widen(np.array(x))[..., None], fixed=False) for x in inputs.values()]
+        values = [tape.input(x) for x in inputs.values()]
         known = {v: stream for v in graph_inputs(outputs) if isinstance(v.type, RandomType)}
         known |= {variable: tape.constant(value) for variable, value in data.items()}
         known |= dict(zip(inputs, values, strict=True))
@@ -77,7 +86,7 @@ class Program:
         self.is_constant = all(result.fixed for result in results)
         self.work = 1 + self._routine.work + 2 * len(self._routine.steps)
         widest = self._routine.widest
-        self.chunk = min(max(_CACHED_ELEMENTS // widest, _SHORTEST_LOOP), 8192)
+        self.chunk = min(max(_CACHED_BYTES // tape.real.itemsize // widest, _SHORTEST_LOOP), 8192)
         if widest * self.chunk > _LARGEST_ARRAY:
             self.chunk = 1
 
@@ -97,6 +106,19 @@ class Program:
                 outputs = self._routine(Stream(rng, stop - start), *chunk)
                 for result, output in zip(filled, outputs, strict=True):
                     result[..., start:stop] = output
+        return results
+
+    def quickly(self, *arrays: np.ndarray, size: int | None = None) -> list[np.ndarray]:
+        """In single precision if the arrays are, except at points where that overflows."""
+        if not any(array.dtype == np.float32 for array in arrays):
+            return self(*arrays, size=size)
+        results = self._in_single()(
+            *(a.astype(np.float32, copy=False) if a.dtype.kind == "f" else a for a in arrays)
+        )
+        if not all(np.isfinite(result.sum()) for result in results):
+            lost = ~np.isfinite(sum(r.reshape(len(r), -1).sum(axis=1) for r in results))
+            for result, again in zip(results, self(*(widen(a[lost]) for a in arrays)), strict=True):
+                result[lost] = again
         return results
 
 

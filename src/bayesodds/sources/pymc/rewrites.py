@@ -1,18 +1,22 @@
 """Rewrite a log density so that it is stable, and passes over its large arrays seldom."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue, local_remove_check_parameter
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.gradient import grad
+from pytensor.gradient import disconnected_grad, grad
 from pytensor.graph import rewrite_graph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.null_type import NullType
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.basic import get_underlying_scalar_constant_value
 from pytensor.tensor.elemwise import Elemwise
+
+_STEP = 1e-3  # of a central difference, relative to the scale on which a function changes
 
 
 def as_tensor(variable: Variable) -> Variable:
@@ -25,11 +29,40 @@ def lowered(outputs: Sequence[Variable]) -> list[Variable]:
     return rewrite_graph([as_tensor(v) for v in outputs], include=("lower_xtensor",), clone=True)
 
 
+def rebuilding(
+    outputs: Sequence[Variable], new: dict[Variable, Variable], blockers: Iterable[Variable] = ()
+) -> Iterator[Apply]:
+    """Each node in turn, once ``new`` has a copy of it if it has any of the node's inputs.
+
+    The caller may put replacements in ``new`` along the way, and their types may differ.
+    """
+    for node in toposort(outputs, blockers=blockers):
+        if not new.keys().isdisjoint(node.inputs):
+            copy = node.clone_with_new_inputs([new.get(x, x) for x in node.inputs], strict=False)
+            new.update(zip(node.outputs, copy.outputs, strict=True))
+        yield node
+
+
 def stabilised(outputs: Sequence[Variable]) -> list[Variable]:
     """Copies of ``outputs`` over the same inputs, safe from overflow as PyMC makes them."""
-    return _apply(
-        rewrite_pregrad(lowered(outputs)), _log_complement, _merge_branches, _trust_sigmoid
-    )
+    stable = rewrite_pregrad(_unguarded(lowered(outputs)))
+    return _apply(stable, _log_complement, _merge_branches, _trust_sigmoid)
+
+
+def _unguarded(outputs: list[Variable]) -> list[Variable]:
+    """Without switches that keep a rounded sigmoid off 0 and 1, as Bambi's do. They would stop its
+    log from being taken exactly."""
+    copies: dict[Variable, Variable] = {}
+    for node in rebuilding(outputs, copies):
+        if isinstance(scalar_op(node.outputs[0]), ps.Switch):
+            test, _, kept = (copies.get(x, x) for x in node.inputs)
+            if isinstance(scalar_op(test), ps.EQ) and isinstance(scalar_op(kept), ps.Sigmoid):
+                tested, end = test.owner.inputs
+                end = get_underlying_scalar_constant_value(end, raise_not_constant=False)
+                is_end = not isinstance(end, Variable) and end in (0, 1)
+                if tested is kept and is_end and kept.type == node.outputs[0].type:
+                    copies[node.outputs[0]] = kept
+    return [copies.get(x, x) for x in outputs]
 
 
 def with_gradients(value: Variable, inputs: Sequence[Variable]) -> list[Variable]:
@@ -39,11 +72,31 @@ def with_gradients(value: Variable, inputs: Sequence[Variable]) -> list[Variable
     An input with no gradient, such as an integer, gets zeros.
     """
     (unchecked,) = _apply([value], local_remove_check_parameter)
+    unchecked = _with_differences(unchecked)
     smooth = [x for x in inputs if x.dtype.startswith("float")]
     found = grad(unchecked, smooth, disconnected_inputs="ignore", null_gradients="return")
     slopes = {x: g for x, g in zip(smooth, found, strict=True) if not isinstance(g.type, NullType)}
     outputs = [value, *(slopes.get(x, as_tensor(x).zeros_like()) for x in inputs)]
     return rewrite_graph(lowered(outputs), include=("canonicalize", "stabilize"))
+
+
+def _with_differences(value: Variable) -> Variable:
+    """With the same value, but the incomplete gamma and beta functions' slopes in their shapes
+    taken by differences. PyTensor sums a series for each, at 20 times the cost."""
+    copies: dict[Variable, Variable] = {}
+    for node in rebuilding([value], copies):
+        if isinstance(scalar_op(node.outputs[0]), ps.BetaInc | ps.GammaInc | ps.GammaIncC):
+            *shapes, x = (copies.get(x, x) for x in node.inputs)
+            held = list(map(disconnected_grad, shapes))
+            terms = [node.op(*held, x)]
+            for i, shape in enumerate(shapes):
+                step = _STEP * pt.minimum(held[i], pt.sqrt(held[i]))
+                low, high = (
+                    node.op(*held[:i], held[i] + way * step, *held[i + 1 :], x) for way in (-1, 1)
+                )
+                terms.append((shape - held[i]) * disconnected_grad((high - low) / (2 * step)))
+            copies[node.outputs[0]] = pt.add(*terms)
+    return copies.get(value, value)
 
 
 def summed(term: Variable) -> Variable:

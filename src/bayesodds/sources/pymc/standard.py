@@ -17,7 +17,7 @@ from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.transforms import Ordered
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, Join, MakeVector
 from pytensor.tensor.elemwise import DimShuffle
@@ -27,7 +27,7 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from .graph import ModelGraph
 from .multivariate import rewrite_for
 from .program import Data
-from .rewrites import scalar_op
+from .rewrites import rebuilding, scalar_op
 from .structure.traced import READS
 
 # Families whose last two parameters are a location and a scale.
@@ -185,16 +185,7 @@ def standardised(
     new: dict[Variable, Variable] = {}
     free: dict[str, Variable] = {}
     values, transforms = dict(graph.values), dict(graph.transforms)
-    for node in toposort([*named, *rest]):
-        inputs = [new.get(x, x) for x in node.inputs]
-        if any(x in new for x in node.inputs):
-            new.update(
-                zip(
-                    node.outputs,
-                    node.clone_with_new_inputs(inputs, strict=False).outputs,
-                    strict=True,
-                )
-            )
+    for node in rebuilding([*named, *rest], new):
         for old in (output for output in node.outputs if output in named):
             name, rv = named[old], new.get(old, old)
             if name not in names:

@@ -34,8 +34,9 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
 
 
 def _log_gamma(x: np.ndarray) -> np.ndarray:
-    """Overflows beyond 1e12, where differences of log gammas are rounding noise of any size."""
-    return special.gammaln(np.where(x > 1e12, x * 1e300, x) if (x > 1e12).any() else x)
+    """Overflows where differences of log gammas would be rounding noise."""
+    is_huge = x > (1e4 if x.dtype == np.float32 else 1e12)
+    return special.gammaln(np.where(is_huge, np.inf, x) if is_huge.any() else x)
 
 
 _FUNCTIONS: dict[type, Callable[..., Any]] = {
@@ -68,7 +69,9 @@ def spread(tape: Tape, value: Value, shape: tuple[int, ...]) -> Value:
 
 def _cast(tape: Tape, value: Value, dtype: Any) -> Value:
     kind = widen(np.empty(0, dtype)).dtype
-    return value if value.example.dtype == kind else tape.emit(lambda x: x.astype(kind), value)
+    if value.example.dtype == kind or (value.is_real and kind.kind == "f"):
+        return value
+    return tape.emit(lambda x: x.astype(kind), value)
 
 
 def _function(op: Any) -> Callable[..., Any]:
@@ -116,9 +119,20 @@ def _scalar(op: Any, tape: Tape, node: Apply, *arguments: Value) -> Value | list
         power = _POWERS.get(arguments[1].example.item())
         if power is not None:
             return tape.emit(power, arguments[0])
+    if tape.is_single and isinstance(op, ps.Log1p | ps.Softplus) and not arguments[0].fixed:
+        return _by_log(op, tape, arguments[0])
     slow = call in _SLOW or getattr(special, getattr(call, "__name__", ""), None) is call
     passes = _SPECIAL_WORK if slow else _PASSES.get(call, 0)
     return tape.emit(call, *arguments, work=passes * arguments[0].example.size)
+
+
+def _by_log(op: Any, tape: Tape, x: Value) -> Value:
+    """``log1p`` often has no vector loop. A softplus takes the sigmoid that its gradient needs."""
+    work = _PASSES[np.log] * x.example.size
+    if isinstance(op, ps.Log1p):
+        return tape.emit(np.log, tape.emit(np.add, x, tape.constant(1.0)), work=work)
+    sigmoid = tape.emit(_sigmoid, x, work=_PASSES[_sigmoid] * x.example.size)
+    return tape.emit(np.subtract, x, tape.emit(np.log, sigmoid, work=work))
 
 
 @rule.register(ps.Second)

@@ -14,6 +14,8 @@ from .elementwise import spread
 from .shapes import reshaped
 from .tape import Ragged, Tape, Value, VaryingShapeError, batch_size, rule
 
+_SHORT = 16  # elements of an array, up to which a dense product adds into it soonest
+
 
 def _index(op: Any, data: list[Any]) -> tuple[Any, ...]:
     return subtensor.unflatten_index_variables([d[()] for d in data], op.idx_list)
@@ -108,12 +110,15 @@ def _write(op: Any, tape: Tape, node: Apply, x: Value, y: Value, *indices: Value
     y = reshaped(tape, spread(tape, y, positions.shape), -1)
     positions, flat = reshaped(tape, positions, -1), reshaped(tape, x, -1)
     accumulates = not (op.set_instead_of_inc or getattr(op, "ignore_duplicates", False))
-    if positions.fixed and accumulates and x.example.dtype == float:
-        count = y.shape[0]
-        adder = csr_array(
-            (np.ones(count), (positions.data, np.arange(count))), shape=(flat.shape[0], count)
+    if positions.fixed and accumulates and x.is_real:
+        count, size = y.shape[0], flat.shape[0]
+        sparse = csr_array(
+            (np.ones(count, tape.real), (positions.data, np.arange(count))), shape=(size, count)
         )
-        return reshaped(tape, tape.emit(lambda a, b: a + adder @ b, flat, y, work=count), x.shape)
+        adder = sparse.toarray() if size <= _SHORT else sparse
+        added = tape.emit(lambda b: adder @ b, y, work=count)
+        is_blank = flat.fixed and not flat.example.any()
+        return reshaped(tape, added if is_blank else tape.emit(np.add, flat, added), x.shape)
 
     def write(a: np.ndarray, b: np.ndarray, rows: np.ndarray) -> np.ndarray:
         result = copy(a, b, rows)

@@ -30,15 +30,17 @@ def _dot(op: Any, tape: Tape, node: Apply, left: Value, right: Value) -> Value:
     work = m * n * p // 4
     if n == 1:
         return tape.emit(lambda a, b: a * b.reshape(1, p, -1), left, right)
+    kind = np.result_type(left.example, right.example)
+    kind = tape.real if kind.kind == "f" and not (left.fixed and right.fixed) else kind
     if left.fixed:
-        matrix = left.data.astype(node.outputs[0].dtype.replace("32", "64"), copy=False)
+        matrix = left.data.astype(kind, copy=False)
         return tape.emit(
             lambda b: (matrix @ b.reshape(n, p * b.shape[-1])).reshape(m, p, b.shape[-1]),
             right,
             work=work,
         )
     if right.fixed:
-        transposed = right.data.T.astype(node.outputs[0].dtype.replace("32", "64"), copy=False)
+        transposed = right.data.T.astype(kind, copy=False)
         return tape.emit(lambda a: transposed @ a, left, work=work)
     if min(m, n, p) <= 4:
         return tape.emit(lambda a, b: np.einsum("ik...,kj...->ij...", a, b), left, right, work=work)
@@ -53,7 +55,7 @@ def _cholesky(op: Any, tape: Tape, node: Apply, x: Value) -> Value:
     n = x.shape[0]
 
     def by_columns(a: np.ndarray) -> np.ndarray:
-        factor = np.zeros(a.shape)
+        factor = np.zeros(a.shape, np.result_type(a, np.float32))
         for j in range(n):
             column = a[j:, j] - (factor[j:, :j] * factor[j, :j]).sum(axis=1)
             factor[j:, j] = column / np.sqrt(column[0])
@@ -77,13 +79,14 @@ def _solve_triangular(op: Any, tape: Tape, node: Apply, matrix: Value, right: Va
 
     def solve(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         # Solving the transposed system from the right leaves both arrays in BLAS's order.
-        return blas.dtrsm(1.0, a.T, b.T, side=1, lower=not op.lower, diag=op.unit_diagonal).T
+        trsm = blas.get_blas_funcs("trsm", (a, b))
+        return trsm(1.0, a.T, b.T, side=1, lower=not op.lower, diag=op.unit_diagonal).T
 
     def shared(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return solve(a[..., 0], b.reshape(n, -1)).reshape(b.shape)
 
     def by_rows(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        result = np.empty((*b.shape[:-1], batch_size(a, b)))
+        result = np.empty((*b.shape[:-1], batch_size(a, b)), np.result_type(a, b, np.float32))
         for i in range(n) if op.lower else reversed(range(n)):
             done = slice(i) if op.lower else slice(i + 1, n)
             result[i] = b[i] - np.einsum("k...,kj...->j...", a[i, done], result[done])
@@ -138,7 +141,7 @@ def _blockwise(op: Any, tape: Tape, node: Apply, *arguments: Value) -> Value | l
         return [reshaped(tape, result, stack + result.shape) for result in results]
 
     shared = [a.fixed and np.prod(a.shape[:depth]) == 1 for a in arguments]
-    inner = Tape()
+    inner = Tape(tape.real)
     cores = [
         Value(a.example[(0,) * depth], fixed=bool(same))
         for a, same in zip(arguments, shared, strict=True)

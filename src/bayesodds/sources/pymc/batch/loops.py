@@ -71,7 +71,7 @@ def _scan(op: Any, tape: Tape, node: Apply, n_steps: Value, *arguments: Value) -
             inputs += [_one_step(buffer) for _ in taps]
         inputs += [Value(value.example, fixed=False) for value in carried]
         inputs += [Value(value.example, value.fixed) for value in constants]
-        inner = Tape()
+        inner = Tape(tape.real)
         outputs = inner.trace(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
         return inner.finish(inputs, outputs), outputs[written : written + info.n_nit_sot]
 

@@ -80,6 +80,7 @@ def _alloc_empty(op: Any, tape: Tape, node: Apply, *shape: Value) -> Value:
 
 def _joined(tape: Tape, node: Apply, parts: list[Value], axis: int) -> Value:
     dtype = widen(np.empty(0, node.outputs[0].dtype)).dtype
+    dtype = tape.real if dtype.kind == "f" and not all(part.fixed for part in parts) else dtype
 
     def join(*arrays: np.ndarray) -> np.ndarray:
         size = batch_size(*arrays)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -49,9 +50,9 @@ def add(tape: Tape, terms: Sequence[Value]) -> Value:
             columns.append(np.broadcast_to(large.data, shape).ravel())
         else:
             rest.append(term)
-    if len(scalars) < 2 or len(columns[0]) < _LARGE or terms[0].example.dtype != float:
+    if len(scalars) < 2 or len(columns[0]) < _LARGE or not terms[0].is_real:
         return chain(tape, np.add, terms)
-    design = np.array(columns).T
+    design = np.array(columns, dtype=tape.real).T
 
     def predictor(*rows: np.ndarray) -> np.ndarray:
         return (design @ np.concatenate([row.reshape(1, -1) for row in rows])).reshape(*shape, -1)
@@ -61,20 +62,31 @@ def add(tape: Tape, terms: Sequence[Value]) -> Value:
 
 def total(tape: Tape, x: Value, axes: tuple[int, ...]) -> Value:
     """``x`` summed over ``axes``, without first forming a product that ``x`` stands for."""
-    whole = all(length == 1 for axis, length in enumerate(x.shape) if axis not in axes)
-    if not whole or x.example.size < _LARGE or x.example.dtype != float or x.fixed:
+    if x.example.size < _LARGE or not x.is_real or x.fixed:
         return tape.emit(lambda a: np.add.reduce(a, axis=axes), x, work=x.example.size)
-    size, kept = x.example.size, (1,) * (len(x.shape) - len(axes))
+    shape, size = x.shape, x.example.size
+    kept = tuple(length for axis, length in enumerate(shape) if axis not in axes)
     scalars, x = factored(x)
     arrays = list(x.arguments) if x.call is np.multiply else []
     arrays = [*x.arguments] * 2 if x.call is np.square else arrays
-    if not arrays or any(array.shape != x.shape for array in arrays):
-        arrays = [tape.constant(np.ones(x.shape)), x]
+    if np.prod(kept) > 1:
+        given = [*range(len(shape)), ...]
+        left = [axis for axis in given if axis not in axes]
 
-    def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        a, b = a.reshape(size, -1), b.reshape(size, -1)
-        return a[:, 0] @ b if a.shape[1] == 1 else np.einsum("ij,ij->j", a, b)
+        def contracted(*factors: np.ndarray) -> np.ndarray:
+            operands: list[Any] = [part for each in factors for part in (each, given)]
+            return np.einsum(*operands, left)
 
-    scalars = [tape.emit(np.ravel, scalar) for scalar in scalars]
-    result = chain(tape, np.multiply, [tape.emit(inner, *arrays, work=size // 2), *scalars])
-    return tape.emit(lambda a: a.reshape(*kept, -1), result) if kept else result
+        result = tape.emit(contracted, *(arrays or [x]), work=size)
+    else:
+        if not arrays or any(array.shape != shape for array in arrays):
+            arrays = [tape.constant(np.ones(shape)), x]
+
+        def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            a, b = a.reshape(size, -1), b.reshape(size, -1)
+            sums = a[:, 0] @ b if a.shape[1] == 1 else np.einsum("ij,ij->j", a, b)
+            return sums.reshape(*kept, -1) if kept else sums
+
+        result = tape.emit(inner, *arrays, work=size // 2)
+    flat = methodcaller("reshape", *[1] * len(kept), -1)
+    return chain(tape, np.multiply, [result, *(tape.emit(flat, each) for each in scalars)])

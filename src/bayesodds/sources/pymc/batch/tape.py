@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import singledispatch
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
@@ -47,6 +49,10 @@ class Value:
     def shape(self) -> tuple[int, ...]:
         """The shape at one point."""
         return self.example.shape[:-1]
+
+    @property
+    def is_real(self) -> bool:
+        return isinstance(self.example, np.ndarray) and self.example.dtype.kind == "f"
 
     @property
     def data(self) -> Any:
@@ -93,12 +99,18 @@ class Routine:
 
 
 class Tape:
-    """Records the calls that rules make."""
+    """Records the calls that rules make. Numbers that vary are held as ``real``."""
 
     LARGEST_EXAMPLE = 10_000  # elements, beyond which an example keeps only its shape
 
-    def __init__(self) -> None:
+    def __init__(self, real: DTypeLike = np.float64) -> None:
+        self.real = np.dtype(real)
         self._recorded: dict[tuple[Callable[..., Any], tuple[Value, ...]], Value] = {}
+        self._rounded: dict[Value, Value] = {}
+
+    @property
+    def is_single(self) -> bool:
+        return self.real == np.float32
 
     @staticmethod
     def constant(data: Any) -> Value:
@@ -107,18 +119,34 @@ class Tape:
             data = widen(np.asarray(data))[..., None]
         return Value(data, fixed=True)
 
+    def input(self, example: Any) -> Value:
+        """A value that varies, with the shape and kind of ``example``."""
+        array = widen(np.array(example))[..., None]
+        return Value(array.astype(self.real) if array.dtype.kind == "f" else array, fixed=False)
+
     def emit(self, call: Callable[..., Any], *arguments: Value, work: int = 0) -> Value:
         """Record ``call(*arguments)``. ``work`` is its cost beyond one pass over its result."""
-        # Two random draws with the same arguments are made by different functions.
-        if (call, arguments) in self._recorded:
-            return self._recorded[call, arguments]
-        example = call(*(argument.example for argument in arguments))
         if all(argument.fixed for argument in arguments):
-            return Value(example, fixed=True)
-        if isinstance(example, np.ndarray) and example.size > self.LARGEST_EXAMPLE:
-            example = np.broadcast_to(example.flat[0], example.shape)
-        self._recorded[call, arguments] = Value(example, False, call, arguments, work)
-        return self._recorded[call, arguments]
+            return Value(call(*(argument.example for argument in arguments)), fixed=True)
+        if self.is_single:
+            arguments = tuple(self._real(a) if a.fixed else a for a in arguments)
+        # Two random draws with the same arguments are made by different functions.
+        if (call, arguments) not in self._recorded:
+            example = call(*(argument.example for argument in arguments))
+            if isinstance(example, np.ndarray) and example.size > self.LARGEST_EXAMPLE:
+                example = np.broadcast_to(example.flat[0], example.shape)
+            self._recorded[call, arguments] = Value(example, False, call, arguments, work)
+        return self._real(self._recorded[call, arguments])
+
+    def _real(self, value: Value) -> Value:
+        if not value.is_real or value.example.dtype == self.real:
+            return value
+        if value not in self._rounded:
+            cast = methodcaller("astype", self.real)
+            self._rounded[value] = (
+                Value(cast(value.example), fixed=True) if value.fixed else self.emit(cast, value)
+            )
+        return self._rounded[value]
 
     def emit_many(self, call: Callable[..., Any], *arguments: Value, work: int = 0) -> list[Value]:
         """Record a call that returns a list."""
@@ -241,7 +269,7 @@ def _at(arrays: Sequence[Any], i: int) -> list[Any]:
 
 def _regular(value: Value) -> Any:
     """An example with no singular matrix or zero in it, for finding the shape of a result."""
-    if value.fixed or getattr(value.example, "dtype", None) != np.float64:
+    if value.fixed or not value.is_real:
         return value.example
     diagonal = np.eye(value.shape[-2], value.shape[-1])[..., None] if len(value.shape) > 1 else 0
     return np.full(value.example.shape, 0.5) + diagonal

@@ -22,7 +22,7 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from ....arrays import FloatArray
 from ....model.conjugate import Posterior, Rates, Shares
 from ..graph import ModelGraph
-from ..rewrites import scalar_op, stabilised
+from ..rewrites import rebuilding, scalar_op, stabilised
 from .traced import READS
 
 if TYPE_CHECKING:
@@ -166,11 +166,7 @@ def _rows(graph: ModelGraph, rv: Variable, shape: tuple[int, ...], child: Variab
 
     def at(values: np.ndarray) -> Variable:
         new = {rv: pt.constant(values.astype(rv.dtype))}
-        for node in toposort([parameter], blockers=graph.variables.values()):
-            if not new.keys().isdisjoint(node.inputs):
-                inputs = [new.get(x, x) for x in node.inputs]
-                outputs = node.clone_with_new_inputs(inputs, strict=False).outputs
-                new.update(zip(node.outputs, outputs, strict=True))
+        list(rebuilding([parameter], new, graph.variables.values()))
         return new[parameter]
 
     numbers, family = at(_FIRST + np.arange(math.prod(shape)).reshape(shape)), type(child.owner.op)

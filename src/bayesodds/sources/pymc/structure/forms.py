@@ -120,6 +120,18 @@ class Forms:
             start += len(parents)
         return values
 
+    def slopes(self, given: list[FloatArray], slopes: FloatArray) -> list[FloatArray]:
+        """Those in the values of ``given``, from those in the multipliers."""
+        count = slopes.shape[1]
+        values, slopes, end = self.multipliers(given, count), slopes.copy(), self.count
+        found = [np.zeros((each[0].size, count)) for each in given]
+        for source, parents, elements in reversed(self._levels):
+            own, end = slopes[end - len(parents) : end], end - len(parents)
+            factors = (values if source < 0 else given[source].reshape(count, -1).T)[elements]
+            np.add.at(slopes if source < 0 else found[source], elements, own * values[parents])
+            np.add.at(slopes, parents, np.where(own == 0, 0, own * factors))
+        return [each.T.reshape(like.shape) for each, like in zip(found, given, strict=True)]
+
     def _rule(self, output: Variable) -> csr_array:
         traced, node, op = self._traced, output.owner, scalar_op(output)
         inputs, shape = node.inputs, traced.shape(output)

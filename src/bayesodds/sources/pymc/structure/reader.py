@@ -16,6 +16,7 @@ from ....model.conjugate import Conjugate, Posterior
 from ....model.linear import LatentNormal
 from ....model.target import Factors
 from ....numerics.sparsity import adder
+from ..program import Program
 from ..rewrites import summed, with_gradients
 from .conjugacy import Totals, conjugate_children
 from .degrees import Degrees
@@ -197,6 +198,7 @@ class Reader:
                 given(*density.layout.split(x.clip(-limits, limits)).values()), len(x)
             ),
             lambda x, smoothed: evaluate(x),
+            self._pullback(forms, given, others),
             forms.affine(linear),
             forms.affine(left),
             forms.affine(right),
@@ -211,6 +213,31 @@ class Reader:
             nonlinear=self._nonlinear(tuple(predictors), tuple(cuts)) if cuts else None,
         )
 
+    def _pullback(
+        self, forms: Forms, given: Program, others: list[str]
+    ) -> Callable[[FloatArray, FloatArray], FloatArray]:
+        density = self._density
+
+        @cache
+        def program() -> Program | None:
+            slopes = [pt.tensor(dtype="float64", shape=shape) for shape in given.shapes]
+            terms = [(a * b).sum() for a, b in zip(slopes, forms.given, strict=True)]
+            total = pt.add(0.0, *terms, *(summed(self._terms[name]) for name in others))
+            try:
+                gradients = with_gradients(total, list(self._values.values()))[1:]
+            except NotImplementedError:
+                return None
+            return density.program(gradients, {s: np.zeros(s.type.shape) for s in slopes})
+
+        def pullback(x: FloatArray, slopes: FloatArray) -> FloatArray:
+            if (made := program()) is None:
+                return np.full(x.shape, np.nan)
+            values = density.layout.split(x).values()
+            gradients = made(*values, *forms.slopes(given(*values), slopes))
+            return density.flattened(x, [np.zeros(len(x)), *gradients])[1]
+
+        return pullback
+
     def _nonlinear(
         self, names: tuple[str, ...], cuts: tuple[Variable, ...]
     ) -> Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]:
@@ -222,7 +249,7 @@ class Reader:
             (total,) = graph_replace([total], dict(zip(cuts, inputs, strict=True)))
             return inputs, with_gradients(total, inputs)
 
-        def program() -> Callable[..., list[np.ndarray]]:
+        def program() -> Program:
             inputs, outputs = density.graph.keep(("nonlinear", names, cuts), build)
             return density.program(outputs, dict(zip(inputs, map(np.zeros, shapes), strict=True)))
 
@@ -234,7 +261,7 @@ class Reader:
                 part.T.reshape(-1, *shape)
                 for part, shape in zip(np.split(rows, ends), shapes, strict=True)
             ]
-            value, *slopes = made()(*density.layout.split(x).values(), *parts)
+            value, *slopes = made().quickly(*density.layout.split(x).values(), *parts)
             return value, np.concatenate([slope.reshape(len(x), -1).T for slope in slopes])
 
         return nonlinear

@@ -1,6 +1,12 @@
-"""Evaluate equal rows of a likelihood once, and weight them by their count."""
+"""Put a few weighted rows in place of a likelihood's many.
+
+Equal rows are evaluated once. If the term is quadratic in each row's data, as a normal's is, any
+rows with the same mean and covariance have the same sum.
+"""
 
 from collections.abc import Callable
+from functools import cache
+from math import inf
 
 import numpy as np
 import pytensor.scalar as ps
@@ -9,31 +15,35 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Variable
 from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle
 from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax, XLog1PY, XLogY
+from scipy.linalg import helmert
 
-from ....arrays import IntArray
+from ....arrays import FloatArray
 from ..rewrites import scalar_op
+from .degrees import core_op, is_square
 from .traced import Traced, reduces
 
-FEWEST_ROWS = 1000  # below which rewriting the graph takes longer than it saves
+_MOST_COLUMNS = 300  # of data whose covariance is taken
 
-type _Builder = Callable[[IntArray], Variable]  # a variable at some of its rows
+type _Builder = Callable[[int], Variable]  # a variable at so many new rows
 
 
 class _CoupledRowsError(Exception):
     """The graph does not show that each row is a function of that row's data alone."""
 
 
-def merged(term: Variable, traced: Traced) -> Variable | None:
-    """A term with the same sum over at most half as many rows, if there is one."""
+def merged(term: Variable, traced: Traced, fewest: int) -> Variable | None:
+    """A term with the same sum over at most half as many rows, if it has the ``fewest`` or more."""
     checks = []
     while term.owner and isinstance(term.owner.op, CheckParameterValue):
         checks.append(term.owner)
         term = term.owner.inputs[0]
-    if term.ndim != 1 or traced.size(term) < FEWEST_ROWS:
+    if term.ndim != 1 or traced.size(term) < fewest:
         return None
     rows = _Rows(traced, traced.size(term))
     try:
@@ -41,20 +51,51 @@ def merged(term: Variable, traced: Traced) -> Variable | None:
         conditions = [[rows.condition(each) for each in check.inputs[1:]] for check in checks]
     except _CoupledRowsError:
         return None
-    _, first, counts = np.unique(rows.kinds, return_index=True, return_counts=True)
-    result = counts.astype(float) * build(first)
+    if (weights := rows.choose()) is None:
+        return None
+    result = weights * build(len(weights))
     for check, own in zip(checks[::-1], conditions[::-1], strict=True):
-        result = check.op(result, *(condition(first) for condition in own))
+        result = check.op(result, *(condition(len(weights)) for condition in own))
     return result
 
 
 class _Rows:
-    """Follows the first axis down the graph. ``kinds`` numbers the rows by the data met so far."""
+    """Follows the first axis down the graph, to the data that it reads."""
 
     def __init__(self, traced: Traced, count: int) -> None:
         self._traced, self._count = traced, count
-        self.kinds = np.zeros(count, dtype=int)
+        self._data: dict[Variable, np.ndarray] = {}
         self._builders: dict[Variable, _Builder] = {}
+        self._degrees: dict[Variable, float] = {}  # as polynomials in a row's data
+
+    def choose(self) -> FloatArray | None:
+        """Replace the data with fewer rows, and give their weights."""
+        columns = [value.reshape(self._count, -1) for value in self._data.values()]
+        kinds = np.zeros(self._count, dtype=int)
+        for column in (column for each in columns for column in each.T):
+            levels, codes = np.unique(column, return_inverse=True)
+            distinct, kinds = np.unique(kinds * len(levels) + codes, return_inverse=True)
+            if len(distinct) > self._count / 2:
+                is_quadratic = max(self._degrees.values()) <= 2
+                return self._by_moments(columns) if is_quadratic else None
+        _, first, counts = np.unique(kinds, return_index=True, return_counts=True)
+        self._data = {x: value[first].astype(x.dtype) for x, value in self._data.items()}
+        return counts.astype(float)
+
+    def _by_moments(self, columns: list[np.ndarray]) -> FloatArray | None:
+        """Not for data with many zeros, which may be all that keeps some coordinates apart."""
+        size = sum(each.shape[1] for each in columns) + 1
+        if size > min(self._count / 2, _MOST_COLUMNS):
+            return None
+        table = np.hstack(columns, dtype=float)
+        if not np.isfinite(table).all() or (table == 0).mean() > 0.5:
+            return None
+        root = np.linalg.qr(table - (mean := table.mean(axis=0)), mode="r")
+        table = mean + np.sqrt(size / self._count) * helmert(size).T @ root
+        parts = np.split(table, np.cumsum([each.shape[1] for each in columns[:-1]]), axis=1)
+        for (x, old), part in zip(self._data.items(), parts, strict=True):
+            self._data[x] = part.reshape(size, *old.shape[1:])
+        return np.full(size, self._count / size)
 
     def condition(self, x: Variable) -> _Builder:
         """What holds for every row holds for every distinct one."""
@@ -71,27 +112,28 @@ class _Rows:
         if not self._has_rows(x):
             return lambda rows: x
         if x not in self._builders:
-            build = self._data(x) if self._traced.is_fixed(x) else self._rule(x)
-            built: list[Variable] = []
-
-            def once(rows: IntArray) -> Variable:
-                built.extend([] if built else [build(rows)])
-                return built[0]
-
-            self._builders[x] = once
+            if self._traced.is_fixed(x):
+                self._data[x], self._degrees[x] = self._traced.value(x), 1
+                self._builders[x] = cache(lambda rows: pt.constant(self._data[x]))
+            else:
+                self._builders[x] = cache(self._rule(x))
+                self._degrees[x] = self._degree(x)
         return self._builders[x]
 
     def _has_rows(self, x: Variable) -> bool:
         return self._traced.shape(x)[:1] == (self._count,)
 
-    def _data(self, x: Variable) -> _Builder:
-        value = self._traced.value(x)
-        for column in value.reshape(self._count, -1).T:
-            levels, codes = np.unique(column, return_inverse=True)
-            distinct, self.kinds = np.unique(self.kinds * len(levels) + codes, return_inverse=True)
-            if len(distinct) > self._count / 2:
-                raise _CoupledRowsError
-        return lambda rows: pt.constant(value[rows].astype(x.dtype))
+    def _degree(self, x: Variable) -> float:
+        op, degrees = scalar_op(x), [self._degrees.get(each, 0) for each in x.owner.inputs]
+        if is_square(x, self._traced):
+            return 2 * degrees[0]
+        if isinstance(op, ps.Mul) or isinstance(core_op(x), Dot):
+            return sum(degrees)
+        is_linear = isinstance(op, ps.Add | ps.Sub | ps.Neg) or reduces(x, ps.Add)
+        is_linear |= isinstance(x.owner.op, DimShuffle | subtensor.Subtensor | Alloc | Join)
+        is_linear |= isinstance(op, ps.TrueDiv) and not degrees[1]
+        is_linear |= isinstance(core_op(x), SolveTriangular) and not degrees[0]
+        return max(degrees) if is_linear else inf
 
     def _rule(self, x: Variable) -> _Builder:
         if (node := x.owner) is None:
@@ -99,7 +141,8 @@ class _Rows:
         op, (first, *others) = node.op, node.inputs
         same: list[_Builder] = [self._unchanged(each) for each in node.inputs]
         is_across = isinstance(op, CAReduce | LogSumExp | Softmax | LogSoftmax | CumOp | Join)
-        if scalar_op(x) or isinstance(op, LogAddExp | XLogY | XLog1PY):
+        is_stacked = isinstance(op, Blockwise) and op.batch_ndim(node)
+        if scalar_op(x) or is_stacked or isinstance(op, LogAddExp | XLogY | XLog1PY):
             return self._applied(x, list(map(self.builder, node.inputs)))
         if is_across and op.axis is not None and np.all(np.atleast_1d(op.axis) % first.ndim):
             return self._applied(x, list(map(self.builder, node.inputs)))
@@ -109,7 +152,7 @@ class _Rows:
             return self._applied(x, [self.builder(first), *same[1:]])
         if isinstance(op, Alloc):
             source = self.builder(first) if first.ndim == x.ndim else same[0]
-            return lambda rows: pt.alloc(source(rows), len(rows), *self._traced.shape(x)[1:])
+            return lambda rows: pt.alloc(source(rows), rows, *self._traced.shape(x)[1:])
         is_gather = isinstance(op, subtensor.AdvancedSubtensor) and op.idx_list == tuple(
             range(len(others))
         )
@@ -122,8 +165,8 @@ class _Rows:
                 self._traced.value(others[0]), np.arange(self._count).reshape(column)
             ):
 
-                def own_rows(rows: IntArray) -> Variable:
-                    return pt.constant(np.arange(len(rows)).reshape(column))
+                def own_rows(rows: int) -> Variable:
+                    return pt.constant(np.arange(rows).reshape(column))
 
                 picks = [self.builder(first), own_rows, *map(self.builder, others[1:])]
                 return self._applied(x, picks)

@@ -15,7 +15,7 @@ from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, SpecifyShape
 
 from ....arrays import IntArray
-from ..batch import Tape, Value, widen
+from ..batch import Tape
 from ..program import Data
 from ..rewrites import scalar_op
 
@@ -52,7 +52,7 @@ class Traced:
     ) -> None:
         tape = Tape()
         known = {variable: tape.constant(value) for variable, value in data.items()}
-        known |= {v: Value(widen(np.array(x))[..., None], fixed=False) for v, x in inputs.items()}
+        known |= {v: tape.input(x) for v, x in inputs.items()}
         variables = [*inputs, *ancestors(outputs)]
         with np.errstate(all="ignore"):
             self._values = dict(zip(variables, tape.trace(variables, known), strict=True))
