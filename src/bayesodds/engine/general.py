@@ -53,8 +53,9 @@ def by_transport(
         each = target.gradient_cost * target.work * (1 + 1.3 / population.angle)
         work = 2 * chains * states * (each + _FIT_WORK * target.dim * (100 + target.dim / 16))
         is_stalled, cost = plan.cost > 0.85 * cost, plan.cost
-        allowed = _ROUND_SHARE * min(plan.work(goal), _LONGEST_ESTIMATE) / (4 if is_stalled else 1)
-        if round_ + 1 >= _FEWEST_ROUNDS and work > allowed:
+        allowed = _ROUND_SHARE * min(plan.work(goal), _LONGEST_ESTIMATE) / (2 if is_stalled else 1)
+        is_dear = round_ and not plan.tempered and work > plan.work(goal)
+        if is_dear or (round_ + 1 >= _FEWEST_ROUNDS and work > allowed):
             break
     if plan.tempered and (path := plan.annealer):
         y = population.transport.lower(population.x[-1])

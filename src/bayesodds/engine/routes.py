@@ -11,6 +11,7 @@ from ..arrays import FloatArray
 from ..model.simplify import MOST_OUTER, independent_coordinates
 from ..model.target import FEW, Target
 from ..numerics.mixture import Mixture
+from ..numerics.points import effective_size
 from .estimators.moves import MIXTURE_DIMENSIONS
 from .general import by_tempering, by_transport
 from .leads import Leads
@@ -33,6 +34,8 @@ _MIXTURE_LIMIT = 100  # coordinates beyond which a mixture is a last resort
 _NEAR_NORMAL, _CHEAP_GRADIENT = 0.6, 2e6  # a relative variance, and work
 _UNSEEN_MODES, _NEARLY_ALL = 0.01, 0.98  # shares of the mass
 _OUTER_POINTS, _MOST_TRIAL = 3000, 3e11  # that a fit takes, and the most work to spend on one
+_NEAR_DRAWS = 32  # effective ones, from which chains can start
+_LEAST_INSIDE = 0.3
 _MOST_GAINED = 4  # times cheaper that a transport becomes after its second round
 _SKIPPED_ROUNDS = 2  # of chains, whose work is done by earlier draws
 _SPREAD = 3.0  # a first guess at a marginal standard deviation, in conditional ones
@@ -67,7 +70,7 @@ class Routes:
     _population: Population | None = None
     _anneals: bool = False
     _has_modes: bool = False
-    _is_rugged: bool = False
+    _has_found_mass: bool = False
 
     def __iter__(self) -> Iterator[Route]:
         """What comes later depends on what the routes before have found."""
@@ -158,7 +161,6 @@ class Routes:
         hints = symmetry.lower(hints) if symmetry else hints
         near = None if symmetry else self.leads.near
         modes = find_modes(searched, hints, self.rng, near) if searched.is_differentiable else None
-        self._is_rugged = bool(modes and modes.is_rugged and not symmetry)
         start = _unfitted(searched, modes, self.rng)
         # A search ends anywhere in the neck of a funnel, and those ends are no modes.
         is_single = start[0].log_weights.max() > np.log(_NEARLY_ALL)
@@ -169,6 +171,9 @@ class Routes:
         defers &= target.move_work < _CHEAP_GRADIENT
         is_large = defers or target.dim > MIXTURE_DIMENSIONS
         fit = adapt(searched, *start, self.rng, 3 if is_large else 12)
+        # Cooling from the prior would only find the same place, or on a rugged surface a lower one.
+        is_near = not self._has_modes and effective_size(fit.log_weights) > _NEAR_DRAWS
+        self._has_found_mass = is_near or bool(modes and modes.is_rugged and not symmetry)
         plan = Plan(target, searched, fit, fit.variance, symmetry)
         has_one = bool(modes and modes.mixture) and len(start[0]) == 1 and not symmetry
         self._start = _with_search(replace(plan, has_one_mode=has_one), modes)
@@ -188,9 +193,14 @@ class Routes:
         if self._population is None and (points := self.leads.points) is not None:
             self._population = Population.from_draws(target, points, rng)
             skipped = _SKIPPED_ROUNDS
-        elif self._population is None and self._is_rugged:  # cooling would end in a low mode
-            self._population = Population.from_draws(target, self._start.fit.points(256, rng), rng)
+        elif self._population is None and self._has_found_mass:
+            self._population = Population.from_fit(target, self._start.fit, rng)
         if first := self._population or Population.from_prior(target, rng):
+            # Chains feel a region's walls only softly, and annealing cannot bring back those that
+            # end outside. Tempering keeps to the walls themselves.
+            inside = np.isfinite(target.log_density(first.x[-1])).mean()
+            if inside < _LEAST_INSIDE and target.dim <= MIXTURE_DIMENSIONS:
+                return
             for plan, latest in by_transport(self._start, first, news, self.goal, rng, skipped):
                 self._population = latest
                 yield plan

@@ -15,7 +15,7 @@ from .estimators.importance import (
     sample_until,
 )
 from .integral import Integral
-from .integrate import MARGIN
+from .plan import MARGIN
 from .run import Run
 
 

@@ -71,6 +71,19 @@ class Affine:
         filler = self._sparsity[1]
         return filler @ multipliers[: filler.shape[1]]
 
+    def slopes(self, dense: FloatArray, count: int) -> FloatArray:
+        """Those in so many multipliers, from those in ``dense``."""
+        flat, filler = self._sparsity
+        slopes = filler.T @ dense.reshape(len(dense), -1)[:, flat].T
+        return np.pad(slopes, ((0, count - len(slopes)), (0, 0)))
+
+    @cached_property
+    def totals(self) -> csr_array:
+        """Gives the slope of the rows' sum in each multiplier, from z with a 1 appended."""
+        weights = self.matrix.sum(axis=0)
+        shape = (self.multiplier.max() + 1, self.size + 1)
+        return csr_array((weights, (self.multiplier, self.column)), shape=shape)
+
     @property
     def places(self) -> tuple[IntArray, IntArray]:
         """The row and the column of each coefficient."""
@@ -141,37 +154,6 @@ class LatentNormal:
     predictor: Affine | None = None
     nonlinear: Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]] | None = None
     half_space: HalfSpace | None = None
-
-    def mean_slopes(self, multipliers: FloatArray, roots: FloatArray) -> FloatArray:
-        """The slope in each multiplier of the linear and quadratic rows' mean.
-
-        ``roots`` has shape (point, root, coordinate), for z with a 1 appended. The first root is
-        the mean, and the products of all add up to the second moments.
-        """
-        linear, ((i, j), (first, second), weights) = self.linear, self._moments
-        if len(i) * _DENSE > roots.shape[2] ** 2:
-            means = weights @ (roots.swapaxes(1, 2) @ roots)[:, i, j].T
-        else:
-            columns = np.ascontiguousarray(roots.T)
-            means = weights @ np.einsum("ikp,ikp->ip", columns[i], columns[j])
-        totals = self._totals * roots[:, 0, linear.column].T
-        slopes = np.concatenate([means * multipliers[second], means * multipliers[first], totals])
-        return adder(np.r_[first, second, linear.multiplier], len(multipliers)) @ slopes
-
-    @cached_property
-    def _totals(self) -> FloatArray:
-        return np.asarray(self.linear.matrix.sum(axis=0)[:, None])
-
-    @cached_property
-    def _moments(self) -> tuple[IntArray, IntArray, csr_array]:
-        """The pairs of coordinates that the products hold, the pairs of multipliers, and the
-        coefficient of each of the first under each of the second."""
-        left, right = self.left, self.right
-        pairs = _product(left.matrix, right.matrix).tocoo()
-        columns, moment = _distinct_pairs(left.column[pairs.row], right.column[pairs.col])
-        scales, scale = _distinct_pairs(left.multiplier[pairs.row], right.multiplier[pairs.col])
-        shape = (scales.shape[1], columns.shape[1])
-        return columns, scales, csr_array((pairs.data, (scale, moment)), shape=shape)
 
     @cached_property
     def is_long(self) -> BoolArray:
@@ -262,6 +244,38 @@ class Gram:
             terms = terms if self._by_row is None else terms * (self._by_row @ weights)
         stored = np.ascontiguousarray((self._scatter @ terms).T)
         return stored[:, : self._entries], stored[:, self._entries : -1], stored[:, -1]
+
+    def mean_slopes(self, multipliers: FloatArray, roots: FloatArray) -> FloatArray:
+        """The slope in each multiplier of the unweighted sum's mean.
+
+        ``roots`` has shape (point, root, coordinate), for z with a 1 appended. Their products add
+        up to its second moments.
+        """
+        left, right, count = self._left, self._right, len(multipliers)
+        if self._pairs is None:
+            moments = roots.swapaxes(1, 2) @ roots
+            return left.slopes(right.dense(multipliers) @ moments, count) + right.slopes(
+                left.dense(multipliers) @ moments, count
+            )
+        (i, j), (first, second), weights = self._moments
+        if len(i) * _DENSE > roots.shape[2] ** 2:
+            means = weights @ (roots.swapaxes(1, 2) @ roots)[:, i, j].T
+        else:
+            columns = np.ascontiguousarray(roots.T)
+            means = weights @ np.einsum("ikp,ikp->ip", columns[i], columns[j])
+        slopes = np.concatenate([means * multipliers[second], means * multipliers[first]])
+        return adder(np.r_[first, second], count) @ slopes
+
+    @cached_property
+    def _moments(self) -> tuple[IntArray, IntArray, csr_array]:
+        """The pairs of coordinates that the products hold, the pairs of multipliers, and the
+        coefficient of each of the first under each of the second."""
+        left, right = self._left, self._right
+        pairs = _product(left.matrix, right.matrix).tocoo()
+        columns, moment = _distinct_pairs(left.column[pairs.row], right.column[pairs.col])
+        scales, scale = _distinct_pairs(left.multiplier[pairs.row], right.multiplier[pairs.col])
+        shape = (scales.shape[1], columns.shape[1])
+        return columns, scales, csr_array((pairs.data, (scale, moment)), shape=shape)
 
     def _placing(self, i: IntArray, j: IntArray) -> csr_array:
         """The matrix that adds the coefficient of each z[i] z[j] to H, g or c."""

@@ -104,14 +104,16 @@ class _NormalIntegral:
             roots = np.zeros((len(x), 1 + count, size + 1))
             roots[:, :, :-1] = solution.cholesky.backward(np.hstack([solution.whitened, units]))
             roots[:, 0, -1] = 1
-            gradient = terms.pullback(points, terms.mean_slopes(solution.multipliers, roots))
+            slopes = self.gram.mean_slopes(solution.multipliers, roots)
+            slopes[: terms.linear.totals.shape[0]] += terms.linear.totals @ roots[:, 0].T
+            gradient = terms.pullback(points, slopes)
             log = self._logs(points, solution, True).sum(axis=1)
             return np.where(solution.stiff, np.nan, log), gradient[:, self.kept]
 
         moments = min(self.pattern.ends[-1] + size, 5 * size + size**2 / 30)
-        work = self.work + 3 * terms.work + count * (self.pattern.solve_work + 4 * moments)
+        work = self.work + 6 * terms.work + count * (self.pattern.solve_work + 4 * moments)
         chunk = int(max(4 * _BATCH_ELEMENTS // (count * moments), 1))
-        return Tangent(logp_and_grad, work + self.gram.work, chunk)
+        return Tangent(logp_and_grad, work + 2 * self.gram.work, chunk)
 
     def _logs(self, points: FloatArray, solution: _Solution, smoothed: bool) -> FloatArray:
         terms = self.terms

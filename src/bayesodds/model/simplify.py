@@ -16,7 +16,7 @@ from .target import FEW, Factors, Target
 MOST_OUTER = 12  # coordinates on which a conditional proposal may depend
 _LARGEST_BLOCK = 8
 _SMALL = 30  # coordinates in which every estimator works with no simplification
-_EACH_SAVED = 20  # times dearer that a gradient may be, for each time fewer the coordinates are
+_EACH_SAVED = 5  # times dearer that a gradient may be, for each time fewer the coordinates are
 _MOST_PARTS = 64
 
 

@@ -22,6 +22,7 @@ _PILOT_WORK = 1e8
 _BROAD_SHARE = 0.02
 _POOLED_ROUNDS = 5
 _PROMISING = 10.0  # relative variance at which a larger pilot is repaid by fewer final draws
+_MANY = 100  # coordinates, in which a handful of effective draws cannot mend a fit
 _MOST_APPROACHES = 60
 
 
@@ -100,7 +101,8 @@ def adapt(target: Target, core: Mixture, broad: Mixture, rng: Generator, rounds:
         variance = fit.variance
 
         pool = [*pool[1 - _POOLED_ROUNDS :], (proposal, x, log_p)]
-        if round_ == 0 and variance < good_enough:
+        is_hopeless = target.dim > _MANY and variance > size / 4
+        if round_ == 0 and (variance < good_enough or is_hopeless):
             return fit
         points, log_ps = (np.concatenate([entry[i] for entry in pool]) for i in (1, 2))
         if not np.isfinite(log_ps).any():

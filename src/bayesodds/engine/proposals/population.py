@@ -12,11 +12,13 @@ from ...numerics.annealing import hamiltonian_steps, quickest, tuned_angle
 from ...numerics.maps.linear import Linear
 from ...numerics.points import centre_and_scale, flattening, resample
 from ..run import in_parts
+from .adaptive import Fit
 from .transport import Transport
 
 FIRST_CHAINS = 64
 _COOLING = 2.5  # the least factor by which the inverse temperature grows
 _MOST_STAGES, _MOST_RUNS = 60, 300
+_COOLING_STEPS = 24  # at each temperature
 _MOST_DRAWS = 4096
 _DRIFT = 0.75  # standard deviations, which is four standard errors of a change in a mean
 _STEPS_A_STATE = 8  # at most, however short the steps are
@@ -55,10 +57,18 @@ class Population:
             fraction = flattening(gap, alive.sum() / 2)
             beta = min(max(beta + fraction * (1 - beta), _COOLING * beta, stage == 0), 1.0)
             x = x[alive][resample(fraction * gap[alive], len(x), rng)]
-            found = found._brief_run(replace(target, logp_and_grad=tempered), x, np.arange(0), rng)
+            cooled = replace(target, logp_and_grad=tempered)
+            found = found._brief_run(cooled, x, np.arange(0), rng, _COOLING_STEPS)
             if beta == 1:
                 break
         return found._settled(target, rng)
+
+    @classmethod
+    def from_fit(cls, target: Target, fit: Fit, rng: Generator) -> "Population":
+        """From a mixture's weighted draws, in the coordinates of its heaviest component."""
+        top = fit.core.log_weights.argmax()
+        whitening = Transport((Linear(fit.core.means[top], fit.core.factors[top]),))
+        return cls(fit.points(FIRST_CHAINS, rng)[None], whitening)._settled(target, rng)
 
     @classmethod
     def from_draws(cls, target: Target, x: FloatArray, rng: Generator) -> "Population":
@@ -108,20 +118,27 @@ class Population:
         return found
 
     def _brief_run(
-        self, target: Target, x: FloatArray, hubs: IntArray, rng: Generator
+        self, target: Target, x: FloatArray, hubs: IntArray, rng: Generator, most: float = np.inf
     ) -> "Population":
-        """Just long enough for the states to be whitened."""
+        """Just long enough for the states to be whitened, in at ``most`` about so many steps."""
         states = max(3, 3 * x.shape[1] // len(x))
-        found = self._moved(target, x, states, rng)
+        found = self._moved(target, x, states, rng, min(most / states, _STEPS_A_STATE))
         return replace(
             found, transport=Transport.rough(found.x, found.slopes(target.gradient), hubs)
         )
 
-    def _moved(self, target: Target, x: FloatArray, states: int, rng: Generator) -> "Population":
+    def _moved(
+        self,
+        target: Target,
+        x: FloatArray,
+        states: int,
+        rng: Generator,
+        longest: float = _STEPS_A_STATE,
+    ) -> "Population":
         y = self.transport.lower(x)
         whitened = quickest(self.transport.pulled_back(target.gradient), y)
         y, angle = tuned_angle(whitened, y, self.angle, rng)
-        gap = int(np.clip(round(_SPACING / angle), 1, _STEPS_A_STATE))
+        gap = int(np.clip(round(_SPACING / angle), 1, max(longest, 1)))
 
         def run(y: FloatArray, rng: Generator) -> list[FloatArray]:
             steps = hamiltonian_steps(whitened, y, np.ones(gap * states), angle, rng)

@@ -55,27 +55,31 @@ class Coupling:
             for_locations = _regression(features, 1 + len(parents), columns[:, own.shape[1] :])
             for_scales = _regression(leading, 1, columns)
         z, gradient = (x - origin)[:, rest], gradient[:, rest]
-        sizes = _log_size(z - features @ for_locations(z)) - _log_size(gradient)
-        log_scales, covariance = for_scales(sizes) / 4, np.zeros((rest.sum(),) * 2)
+        sizes = _log_size(z - features @ for_locations(features.T @ z)) - _log_size(gradient)
+        log_scales, covariance = for_scales(leading.T @ sizes) / 4, np.zeros((rest.sum(),) * 2)
+        reach = z.std(axis=0)
         for remaining in range(_NEWTON_STEPS, -1, -1):
             stretch = np.exp(leading @ log_scales)
             y, slope = z / stretch, gradient * stretch
             if remaining < _NEWTON_STEPS:
-                shift = _apex(y + slope @ covariance, stretch, z.std(axis=0))
+                shift = _apex(y + slope @ covariance, stretch, reach)
                 origin[rest], z, y = origin[rest] + shift, z - shift, y - shift / stretch
-            rough = features @ for_locations(y + slope @ covariance)
-            factor = matched_factor(y - rough, slope)
-            step = slope @ (covariance := factor @ factor.T)
-            locations = for_locations(y + step)
+            moments, pulls = features.T @ y, features.T @ slope
+            factor = matched_factor(
+                y - features @ for_locations(moments + pulls @ covariance), slope
+            )
+            locations = for_locations(moments + pulls @ (covariance := factor @ factor.T))
             if remaining:
                 residual, precision = y - features @ locations, np.linalg.inv(covariance)
-                steep, far = step * slope, (residual @ precision) * residual
+                steep, far = (slope @ covariance) * slope, (residual @ precision) * residual
                 damping = np.maximum((steep + far).mean(axis=1, keepdims=True) / 2, 1)
                 # The Hessian is a normal's, so a heavy tail in one coordinate would overshoot.
                 usual = 2 * np.sqrt(covariance.diagonal() * precision.diagonal())
                 damping = np.maximum(damping, (np.abs(steep) + np.abs(far)) / (_OUTLYING * usual))
                 hessian = 2 * (np.eye(len(factor)) + covariance * precision)
-                change = for_scales((steep - far) / damping @ np.linalg.inv(hessian))
+                change = for_scales(
+                    np.linalg.solve(hessian, ((steep - far) / damping).T @ leading).T
+                )
                 log_scales -= change / max(1, 2 * (leading @ change).std(axis=0).max())
         tables = np.zeros((len(locations), len(rest))), np.zeros((len(log_scales), len(rest)))
         tables[0][:, rest], tables[1][:, rest] = locations, log_scales
@@ -143,18 +147,17 @@ def _apex(y: FloatArray, stretch: FloatArray, reach: FloatArray) -> FloatArray:
 def _regression(
     features: FloatArray, shared: int | None = None, own: IntArray | None = None
 ) -> Callable[[FloatArray], FloatArray]:
-    """Gives coefficients from responses. Each takes the first ``shared`` features, and its row of
-    ``own``."""
+    """Gives coefficients from the products of features and responses. Each response takes the
+    first ``shared`` features, and its row of ``own``."""
     ridge = _RIDGE * len(features) * np.diag(np.arange(features.shape[1]) > 0)
     gram = features.T @ features + ridge
     inverse = np.linalg.inv(gram[:shared, :shared])
     if own is None:
-        return lambda responses: inverse @ (features.T @ responses)
+        return lambda moments: inverse @ moments
     through, rows = inverse @ gram[:shared], np.arange(len(own))[:, None]
     inverses = np.linalg.inv((gram - gram[:, :shared] @ through)[own[:, :, None], own[:, None]])
 
-    def coefficients(responses: FloatArray) -> FloatArray:
-        moments = features.T @ responses
+    def coefficients(moments: FloatArray) -> FloatArray:
         left, table = moments - through.T @ moments[:shared], np.zeros(moments.shape)
         table[own, rows] = np.einsum("rij,rj->ri", inverses, left[own, rows])
         table[:shared] = inverse @ moments[:shared] - through @ table
