@@ -17,6 +17,7 @@ REPLICATES, FEWEST_REPLICATES = 32, 8  # to start with, and for an error bar tha
 _CHEAP_REPLICATE = 5e6  # work
 _BALANCED = 32  # Sobol points, which a replicate may hold however dear: fewer are as if random
 _BATCH = 512  # draws, beside which the calls in a step of their paths are free
+_LONG_RUN = 5e9  # work
 _MOST_WEIGHTS = 30_000_000
 _TASK_ELEMENTS = 1_000_000
 _KEPT_ELEMENTS = 4_000_000
@@ -180,7 +181,9 @@ def sample_until(
                 and relative_variance(sample.log_weights.ravel()) > worst_variance
             ):
                 return sample
-            wanted = int(np.clip(1.1 * needed, 1.2 * count, 4 * count))
+            # The error is itself noisy, so a long run looks again sooner.
+            is_long = count * shape.size * draw_work(target, proposal) > _LONG_RUN
+            wanted = int(np.clip(1.1 * needed, 1.2 * count, (1.4 if is_long else 4) * count))
         # Stop before the evaluations run out, so that the result does not depend on the workers.
         each = 1.2 * max(run.evaluations - spent, 1) / len(parts) / shape.group
         room = run.evaluations_left / each - 2 * shape.group

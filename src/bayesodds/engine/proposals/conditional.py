@@ -68,6 +68,10 @@ class Conditional(ABC):
         """With later fits starting from the one at this typical outer point."""
         return self
 
+    def interpolating(self, x: FloatArray) -> Self | None:
+        """With cheaper fits wherever these draws of the outer coordinates lie, if it has such."""
+        return None
+
     def refined(self, noise: float, x: FloatArray, rng: Generator) -> Self | None:
         """With draws whose log weights vary less than ``noise``, if that is worth the work."""
         return None

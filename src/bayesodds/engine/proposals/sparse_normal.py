@@ -20,14 +20,17 @@ from ...model.target import Target
 from ...numerics.annealing import anneal, inverse_temperatures, mirrored, tuned_angle
 from ...numerics.cholesky import Cholesky, Updated
 from ...numerics.pattern import Pattern
+from ...numerics.surface import Surface
 from .conditional import Conditional, Given
 
 _MOST_NEWTON_STEPS = 40
-_SETTLED = 0.3  # the squared length of a Newton step, in standard deviations
+# The squared length, in standard deviations, of a Newton step that the variational ones can finish.
+_SETTLED, _SETTLED_EACH = 0.3, 0.03  # in all, and for each coordinate
 _VARIATIONAL_STEPS = 2
 _PROBES = 12  # random vectors from which the rows' marginal variances are estimated
 _ROUGH, _QUIET = 1.5, 0.7  # variances of the log weights: that calls for annealing, and its aim
 _MOST_TEMPERATURES = 1024
+_UNREACHED = 0.12  # the share of outer draws that are beyond a surface
 _BATCH_ELEMENTS = 150_000
 
 type _Factor = Cholesky | Updated
@@ -36,7 +39,10 @@ type _Sites = tuple[FloatArray, FloatArray, FloatArray]  # each row's value, slo
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SparseNormal(Conditional):
-    """Arrays over rows or latent coordinates have the batch last, as in ``Affine``."""
+    """Arrays over rows or latent coordinates have the batch last, as in ``Affine``.
+
+    Where a ``surface`` reaches, it gives the rows' sites, and no iteration is needed.
+    """
 
     terms: LatentNormal
     predictor: Affine
@@ -45,6 +51,7 @@ class SparseNormal(Conditional):
     long_rows: tuple[Affine, Affine]
     data_gram: Gram
     sites: _Sites
+    surface: Surface | None = None
     temperatures: int = 1
     angle: float = 0.7
     copies: int = 2
@@ -76,8 +83,11 @@ class SparseNormal(Conditional):
 
     @property
     def fit_work(self) -> float:
-        each = 8 * self.whole.work + self.data_gram.work + self.pattern.work
-        return 5 * each + 2 * _PROBES * (self.predictor.matrix.nnz + self.pattern.solve_work)
+        factor, solve = self.data_gram.work + self.pattern.work, self.pattern.solve_work
+        rows = self.predictor.matrix.nnz
+        iterations = 4 * factor + 40 * self.whole.work + 2 * _PROBES * (rows + solve)
+        last = factor + 2 * solve + 8 * rows + 20 * len(self.predictor)
+        return last + iterations * (_UNREACHED if self.surface else 1)
 
     @property
     def draw_work(self) -> float:
@@ -105,8 +115,17 @@ class SparseNormal(Conditional):
 
     def started_at(self, x: FloatArray) -> Self:
         points = embedded(x, self.outer)
-        sites = self._mode(points, self.terms.multipliers(points))[1]
+        sites = self._mode(points, self.terms.multipliers(points))
         return replace(self, sites=sites) if np.isfinite(sites).all() else self
+
+    def interpolating(self, x: FloatArray) -> Self | None:
+        def sites(x: FloatArray) -> FloatArray:
+            cuts = range(self.chunk, len(x), self.chunk)
+            parts = np.split(embedded(x, self.outer), cuts)
+            return np.hstack([self._iterated(own, self.terms.multipliers(own)) for own in parts])
+
+        surface = Surface.fitted(sites, x)
+        return surface and replace(self, surface=surface)
 
     def refined(self, noise: float, x: FloatArray, rng: Generator) -> Self | None:
         limit = _ROUGH if self.temperatures == 1 else _QUIET
@@ -154,12 +173,35 @@ class SparseNormal(Conditional):
     ) -> tuple[FloatArray, _Factor, tuple[FloatArray, FloatArray, FloatArray]]:
         """The mean, the precision's factor, and the multipliers, curvatures and the excess of the
         evidence bound over Laplace's approximation about that mean."""
-        multipliers, predictor = self.terms.multipliers(points), self.predictor
-        z, (rows, _, curvature) = self._mode(points, multipliers)
-        hessian = self.prior_gram(multipliers)[0]
-        cholesky = self._factor(hessian, multipliers, curvature)
+        multipliers, outer = self.terms.multipliers(points), self.lower(points)
+        far = ~self.surface.reaches(outer) if self.surface else np.ones(len(points), dtype=bool)
+        found = np.empty((3 * len(self.predictor) + 1, len(points)))
+        if self.surface:
+            found = self.surface(outer)
+        if far.any():
+            found[:, far] = self._iterated(points[far], multipliers[:, far])
+        rows, slope, curvature = np.split(found[:-1], 3)
+        curvature, hessian = curvature.clip(0), self.prior_gram(multipliers)[0]
+        z, cholesky = self._given_sites(hessian, multipliers, (rows, slope, curvature))
+        return z.T, cholesky, (multipliers, curvature, found[-1])
+
+    def _given_sites(
+        self, hessian: FloatArray, multipliers: FloatArray, sites: _Sites
+    ) -> tuple[FloatArray, _Factor]:
+        """The mean and the factor, if each row were quadratic."""
+        (rows, slope, curvature), zero = sites, np.zeros((len(self.inner), multipliers.shape[1]))
+        slope = slope - curvature * (self.predictor.at(multipliers, zero) - rows)
+        factor = self._factor(hessian, multipliers, curvature)
+        return self._newton(factor, multipliers, zero, slope)[0], factor
+
+    def _iterated(self, points: FloatArray, multipliers: FloatArray) -> FloatArray:
+        """The variational sites and that excess, in one array."""
+        predictor, hessian = self.predictor, self.prior_gram(multipliers)[0]
+        rows, slope, curvature = self._mode(points, multipliers)
         probes = np.broadcast_to(self._probes, (len(points), *self._probes.shape))
         for _ in range(_VARIATIONAL_STEPS):
+            z, cholesky = self._given_sites(hessian, multipliers, (rows, slope, curvature))
+            rows = predictor.at(multipliers, z)
             variance = np.square(
                 predictor.at(multipliers[:, None], cholesky.backward(probes).T, 0)
             ).mean(axis=1)
@@ -170,21 +212,16 @@ class SparseNormal(Conditional):
             usable = np.isfinite(slopes).all(axis=0)
             slope = np.where(usable, (slopes[0] + 4 * slopes[1] + slopes[2]) / 6, slopes[1])
             curvature = np.where(usable, (slopes[0] - slopes[2]) / (2 * reach), curvature).clip(0)
-            cholesky = self._factor(hessian, multipliers, curvature)
-            step, _ = self._newton(cholesky, multipliers, z, slope)
-            z = z + step
-            rows = predictor.at(multipliers, z)
         gain = (values[0] + values[2] - 2 * values[1]) / 6 + (curvature * variance).sum(axis=0) / 2
-        return z.T, cholesky, (multipliers, curvature, np.nan_to_num(gain, posinf=0, neginf=0))
+        return np.r_[rows, slope, curvature, np.nan_to_num(gain, posinf=0, neginf=0)[None]]
 
-    def _mode(self, points: FloatArray, multipliers: FloatArray) -> tuple[FloatArray, _Sites]:
+    def _mode(self, points: FloatArray, multipliers: FloatArray) -> _Sites:
         """Newton's method with backtracking, from the mode that ``sites`` would give."""
         hessian, predictor = self.prior_gram(multipliers)[0], self.predictor
         best = np.zeros((len(self.inner), len(points)))
         sites = np.array([np.repeat(site, len(points), axis=1) for site in self.sites])
-        slope = sites[1] - sites[2] * (predictor.at(multipliers, best) - sites[0])
-        factor = self._factor(hessian, multipliers, sites[2])  # singular, if the prior is intrinsic
-        step = np.nan_to_num(self._newton(factor, multipliers, best, slope)[0], posinf=0, neginf=0)
+        step = self._given_sites(hessian, multipliers, (sites[0], sites[1], sites[2]))[0]
+        step = np.nan_to_num(step, posinf=0, neginf=0)  # as under an intrinsic prior
         height, active = np.full(len(points), -np.inf), np.arange(len(points))
         for _ in range(_MOST_NEWTON_STEPS):
             own, z = multipliers[:, active], best[:, active] + step
@@ -203,11 +240,13 @@ class SparseNormal(Conditional):
             newton, length = self._newton(
                 self._factor(hessian[active], own, found[2]), own, z, found[1]
             )
-            going = np.where(better, length > _SETTLED, np.abs(step).max(axis=0) > 0)
+            going = np.where(
+                better, length > _SETTLED + _SETTLED_EACH * len(z), np.abs(step).max(axis=0) > 0
+            )
             active, step = active[going], np.where(better, newton, step / 4)[:, going]
             if not len(active):
                 break
-        return best, (sites[0], sites[1], sites[2])
+        return sites[0], sites[1], sites[2]
 
     def _factor(
         self, hessian: FloatArray, multipliers: FloatArray, curvature: FloatArray

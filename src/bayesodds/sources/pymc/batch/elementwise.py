@@ -18,14 +18,6 @@ from . import sums
 from .tape import Tape, Value, rule, widen
 
 
-def _softplus(x: np.ndarray) -> np.ndarray:
-    # Several times faster than np.logaddexp, which has no vector loop.
-    result = np.abs(x)
-    np.log1p(np.exp(np.negative(result, out=result), out=result), out=result)
-    result += np.maximum(x, 0.0)
-    return result
-
-
 def _sigmoid(x: np.ndarray) -> np.ndarray:
     result = np.negative(x)
     np.exp(result, out=result)
@@ -40,7 +32,7 @@ def _log_gamma(x: np.ndarray) -> np.ndarray:
 
 
 _FUNCTIONS: dict[type, Callable[..., Any]] = {
-    ps.Softplus: _softplus,
+    ps.Softplus: sums.softplus,
     ps.Sigmoid: _sigmoid,
     ps.GammaLn: _log_gamma,
     ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
@@ -55,7 +47,7 @@ _POWERS: dict[float, Callable[..., Any]] = {
     -2: lambda x: 1 / (x * x),
 }
 _VARIADIC = ps.AND | ps.OR | ps.Maximum | ps.Minimum
-_PASSES = {np.exp: 2, np.log: 2, np.log1p: 3, _sigmoid: 5, _softplus: 10}
+_PASSES = {np.exp: 2, np.log: 2, np.log1p: 3, _sigmoid: 5, sums.softplus: 10}
 _SLOW = (np.sin, np.cos, np.tan, np.arctan2, np.power, _log_gamma)
 _SPECIAL_WORK = 30  # these and SciPy's special functions, in passes of plain arithmetic
 

@@ -10,6 +10,28 @@ import numpy as np
 from .tape import Tape, Value
 
 _LARGE = 32
+_FACTORS = 1000  # of at most 2, whose product cannot overflow
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    """Several times faster than ``np.logaddexp``, which has no vector loop."""
+    result = _exp_of_minus_size(x)
+    np.log1p(result, out=result)
+    result += np.maximum(x, 0.0)
+    return result
+
+
+def _summed_softplus(x: np.ndarray) -> np.ndarray:
+    """A logistic likelihood then takes one log for many rows."""
+    factors = _exp_of_minus_size(x := x.reshape(-1, x.shape[-1]))
+    factors += 1.0
+    products = [factors[i : i + _FACTORS].prod(axis=0) for i in range(0, len(x), _FACTORS)]
+    return np.asarray(np.log(products).sum(axis=0) + np.maximum(x, 0.0, out=factors).sum(axis=0))
+
+
+def _exp_of_minus_size(x: np.ndarray) -> np.ndarray:
+    result = np.abs(x)
+    return np.exp(np.negative(result, out=result), out=result)
 
 
 def factored(value: Value) -> tuple[list[Value], Value]:
@@ -78,6 +100,8 @@ def total(tape: Tape, x: Value, axes: tuple[int, ...]) -> Value:
             return np.einsum(*operands, left)
 
         result = tape.emit(contracted, *(arrays or [x]), work=size)
+    elif x.call is softplus and not kept:
+        result = tape.emit(_summed_softplus, *x.arguments, work=7 * size)
     else:
         if not arrays or any(array.shape != shape for array in arrays):
             arrays = [tape.constant(np.ones(shape)), x]
