@@ -117,6 +117,18 @@ def test_a_full_order_of_eight_is_met_within_a_budget():
     assert abs(odds.log + np.log(special.factorial(8) - 1)) < 4 * odds.mcse <= 0.04
 
 
+def test_ten_probabilities_in_order_are_tempered_between_their_walls():
+    """Chains that felt nine walls only softly would nearly all end outside."""
+    with pm.Model() as model:
+        pm.Binomial("y", 4, pm.Beta("p", 1, 1, shape=10), observed=np.full(10, 2))
+    statement = "all(p[:-1] < p[1:])"
+    found = bo.hypothesis(
+        statement, model=model, random_seed=1, progressbar=False, max_evaluations=6_000_000
+    )
+    odds = found.posterior_odds(statement, over="otherwise")
+    assert abs(odds.log + np.log(special.factorial(10) - 1)) < 4 * odds.mcse <= 0.04
+
+
 def test_correlated_effects_have_the_same_evidence_in_standard_draws(monkeypatch):
     """With a narrow prior on the scales, the truth is an integral over the correlation."""
     y = Y.reshape(-1, 2)

@@ -58,21 +58,23 @@ def test_a_draws_density_ratio_is_the_marginal_whatever_was_drawn(reduction):
     np.testing.assert_allclose(ratios, log_marginal(-0.5))
 
 
-def test_the_gradient_by_fishers_identity_is_that_of_the_marginal():
-    """Twenty coefficients have a scale each, so the marginal is a normal in those."""
+@pytest.mark.parametrize("rows_vary", [False, True])
+def test_the_gradient_by_fishers_identity_is_that_of_the_marginal(rows_vary):
+    """Twenty coefficients have a scale each, so the marginal is a normal in those. If the rows'
+    noise depends on them too, every entry of the design has a multiplier of its own."""
     rng = np.random.default_rng(0)
     x, y, logs = rng.normal(size=(40, 20)), rng.normal(size=40), rng.normal(size=(3, 20))
     with pm.Model() as model:
-        b = pm.Normal("b", 0.5, pm.LogNormal("scales", shape=20))
-        pm.Normal("y", x @ b, 1, observed=y)
+        scales = pm.LogNormal("scales", shape=20)
+        mean = x @ (0.5 + scales * pm.Normal("b", shape=20))
+        pm.Normal("y", mean, 1 + np.abs(x) @ scales / 9 if rows_vary else 1, observed=y)
     whole = source_of(model).describe().target
     target = integrate_normal(whole, np.arange(40) >= 20).target
     assert target.gradient_cost < 10
 
     def marginal(logs):
-        normal = stats.multivariate_normal(
-            x.sum(axis=1) / 2, np.eye(40) + x * np.exp(2 * logs) @ x.T
-        )
+        noise = np.diag((1 + rows_vary * np.abs(x) @ np.exp(logs) / 9) ** 2)
+        normal = stats.multivariate_normal(x.sum(axis=1) / 2, noise + x * np.exp(2 * logs) @ x.T)
         return normal.logpdf(y) + stats.norm.logpdf(logs).sum()
 
     values, gradient = target.gradient(logs)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesodds.numerics.annealing import anneal, inverse_temperatures, respaced
+from bayesodds.numerics.annealing import anneal, inverse_temperatures, mirrored, quickest, respaced
 
 SHAPE, SIZE, LOG_MASS = 2.0, (40_000, 3), 1.5
 
@@ -30,6 +30,33 @@ def test_forward_weights_are_unbiased(steps, angle):
     weights = np.exp(log_weights(x, added))
     assert_mean_is_one(weights)
     assert_mean_is_one(weights * np.exp(x).mean(axis=1) / SHAPE)
+
+
+def test_opposite_paths_are_unbiased_and_steadier_than_independent_ones():
+    rng = np.random.default_rng(0)
+    start = mirrored(rng.standard_normal(SIZE))
+    x, added, _ = anneal(logp_and_grad, start, inverse_temperatures(4), 0.3, rng, paired=True)
+    pairs = np.exp(log_weights(x, added)).reshape(-1, 2)
+    assert_mean_is_one(pairs.mean(axis=1))
+    assert np.corrcoef(pairs.T)[0, 1] < -0.1
+
+
+def test_weights_stay_unbiased_if_the_moves_follow_a_coarsely_rounded_density():
+    def coarse(x):
+        return tuple(np.round(each) for each in logp_and_grad(x))
+
+    rng = np.random.default_rng(0)
+    x, added, _ = anneal(coarse, rng.standard_normal(SIZE), inverse_temperatures(12), 0.3, rng)
+    assert_mean_is_one(np.exp(log_weights(x, added)))
+
+
+@pytest.mark.parametrize(("offset", "is_rounded"), [(1.0, True), (1e7, False)])
+def test_single_precision_is_used_only_where_it_keeps_the_digits(offset, is_rounded):
+    def shifted(x):
+        return logp_and_grad((x + offset) - offset)
+
+    typical = np.random.default_rng(0).standard_normal((32, 3))
+    assert (quickest(shifted, typical) is not shifted) == is_rounded
 
 
 def test_backward_weights_are_unbiased_for_the_inverse():

@@ -5,13 +5,13 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import stats
+from scipy import integrate, special, stats
 
 from analysis.cases import load_cases
 from bayesodds.sources.pymc.density import Density
 from bayesodds.sources.pymc.graph import ModelGraph
 from bayesodds.sources.pymc.program import Program
-from bayesodds.sources.pymc.rewrites import stabilised, summed
+from bayesodds.sources.pymc.rewrites import stabilised, summed, with_gradients
 
 PYTHON = pytensor.compile.Mode(linker="py", optimizer="minimum_compile")
 RNG = np.random.default_rng(0)
@@ -54,6 +54,10 @@ GRAPHS = {
     "mask": lambda v, m, k: (TABLE @ v)[COLUMN > 0],
     "varying shape": lambda v, m, k: v[: k[0] + 1].sum() + m[m > 0].sum(),
     "branches": lambda v, m, k: pt.switch(COLUMN > 0, -pt.softplus(-TABLE @ v), pt.sigmoid(v[0])),
+    "logistic": lambda v, m, k: pt.softplus(np.tile(TABLE, (30, 1)) @ v).sum() / 1000,
+    "outer products": lambda v, m, k: (v[0] * TABLE[:, :, None] * pt.sin(TABLE * v)[:, None]).sum(
+        0
+    ),
     "special": lambda v, m, k: (
         pt.gammaln(v**2 + 1) + pt.erfc(v) + pt.log1mexp(-(v**2)) + v.clip(0, 1)
     ),
@@ -88,6 +92,64 @@ def test_values_and_gradients_agree_with_pytensor(name):
     expected = zip(*(one(*point) for point in zip(*points, strict=True)), strict=True)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-8, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_single_precision_is_near_double(name):
+    v, m = pt.tensor("v", shape=(4,)), pt.tensor("m", shape=(3, 4))
+    k = pt.tensor("k", shape=(3,), dtype="int64")
+    value = GRAPHS[name](v, m, k)
+    rng = np.random.default_rng(1)
+    *points, keys = (
+        rng.normal(size=(5, 4)),
+        rng.normal(size=(5, 3, 4)),
+        rng.integers(3, size=(5, 3)),
+    )
+    program = Program({v: points[0][0], m: points[1][0], k: keys[0]}, [value])
+    (rough,) = program.quickly(*(each.astype(np.float32) for each in points), keys)
+    (exact,) = program(*points, keys)
+    assert rough.dtype == np.float32
+    np.testing.assert_allclose(rough, exact, atol=1e-3 * np.abs(exact).max())
+
+
+def test_an_infinity_that_is_added_to_one_element_leaves_the_others():
+    x, points = pt.dvector("x"), np.array([[1, -np.inf, 2]])
+    (found,) = Program({x: np.zeros(3)}, [pt.zeros(2)[[0, 1, 0]].inc(x)])(points)
+    np.testing.assert_equal(found, [[3, -np.inf]])
+
+
+def test_a_point_that_overflows_single_precision_is_done_again_in_double():
+    x, points = pt.dscalar("x"), np.array([1, 200, -200], dtype=np.float32)
+    with np.errstate(all="ignore"):
+        (found,) = Program({x: 0.0}, [pt.log(3 * pt.exp(x))]).quickly(points)
+    np.testing.assert_allclose(found, points + np.log(3), rtol=1e-6)
+
+
+@pytest.mark.parametrize("size", [0.05, 2.0, 400.0])
+def test_slopes_in_the_shapes_of_incomplete_functions_agree_with_quadrature(size):
+    """The slope of a log cdf is the mean of the score below the limit."""
+    a, gamma, beta = pt.dscalar("a"), stats.gamma(size), stats.beta(size, size)
+    totals = pt.log(pt.gammainc(a, size)), pt.log(pt.betainc(a, size, 0.5))
+    found = [
+        Program({a: 1.0}, with_gradients(each, [a]))(np.array([size]))[1][0] for each in totals
+    ]
+    expected = [
+        integrate.quad(lambda u, d=d: np.log(d.ppf(u)), 1e-12, d.cdf(top))[0] / d.cdf(top) - mean
+        for d, top, mean in (
+            (gamma, size, special.digamma(size)),
+            (beta, 0.5, special.digamma(size) - special.digamma(2 * size)),
+        )
+    ]
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_a_sigmoid_that_is_kept_off_its_ends_has_an_exact_log():
+    x = pt.dvector("x")
+    p = pt.switch(pt.eq(p := pt.sigmoid(x), 0), 1e-16, p)
+    p = pt.switch(pt.eq(p, 1), 1 - 1e-16, p)
+    points = np.array([[-3.0, 30, 60]])
+    (found,) = Program({x: points[0]}, stabilised([pt.log1p(-p)]))(points)
+    np.testing.assert_allclose(found, special.log_expit(-points), rtol=1e-12)
 
 
 @pytest.mark.parametrize("name", [name for name in GRAPHS if name != "varying shape"])

@@ -162,7 +162,7 @@ def _record_description(audited: Audited, described: Described, session: Session
     if described.dropped:
         record("simplify", "Dropped variables with no data below them", quoted(described.dropped))
     if described.has_merged_rows:
-        record("simplify", "Merged equal rows of data", "each is evaluated once")
+        record("simplify", "Merged rows of data", "fewer, weighted rows have the same sum")
     if described.rewritten:
         record(
             "simplify",

@@ -37,6 +37,7 @@ _OUTER_POINTS, _MOST_TRIAL = 3000, 3e11  # that a fit takes, and the most work t
 _NEAR_DRAWS = 32  # effective ones, from which chains can start
 _LEAST_INSIDE = 0.3
 _WORTH_LEARNING, _LEARNT_DRAWS = 3e9, 512  # the work of the fits that an estimate would make
+_MOSTLY = 3  # times the work of a fit, beyond which that of its draws is what matters
 _MOST_GAINED = 4  # times cheaper that a transport becomes after its second round
 _SKIPPED_ROUNDS = 2  # of chains, whose work is done by earlier draws
 _SPREAD = 3.0  # a first guess at a marginal standard deviation, in conditional ones
@@ -263,28 +264,16 @@ class Routes:
                 fit.core.log_density(layer.lower(optima))
                 > np.median(fit.core.log_density(fit.x)) - 5
             ]
-        if outer and (quick := _interpolated(layer, fit, noise, self.goal, rng)):
-            layer, noise = quick
+        is_dear = fit.variance * layer.fit_work / self.goal**2 > _WORTH_LEARNING
+        if outer and is_dear and layer.work < _MOSTLY * layer.fit_work:
+            x = fit.core.draw(rng.random((_LEARNT_DRAWS, fit.core.width)), rng)[0]
+            layer = (layer.interpolating(x) or layer).balanced(noise)
         noise /= layer.copies
         plan = Plan(self.target, layer.target, fit, fit.variance, layer, noise, optima=optima)
         plan = replace(plan, has_one_mode=self.target.is_differentiable and len(optima) < 2)
         plan.diagnostics["latent_coordinates"] = len(layer.inner)
         is_searched = plan.variance < EVEN and layer.target.smooth.all()
         yield from (refined if is_searched else by_tempering)(plan, hints, self.goal, rng)
-
-
-def _interpolated(
-    layer: Conditional, fit: Fit, noise: float, goal: float, rng: Generator
-) -> tuple[Conditional, float] | None:
-    """With its noise, unless it would save little work or is much rougher."""
-    if fit.variance * layer.fit_work / goal**2 < _WORTH_LEARNING:
-        return None
-    x = fit.core.draw(rng.random((_LEARNT_DRAWS, fit.core.width)), rng)[0]
-    if (quick := layer.interpolating(x)) is None:
-        return None
-    quick, rougher = quick.tuned(x[-8:], rng)
-    is_as_good = rougher < 2 * noise + 0.1 and quick.draw_work < 1.5 * layer.draw_work
-    return (quick, rougher) if is_as_good else None
 
 
 def _unfitted(target: Target, modes: Modes | None, rng: Generator) -> tuple[Mixture, Mixture]:

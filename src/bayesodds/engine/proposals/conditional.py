@@ -69,7 +69,7 @@ class Conditional(ABC):
         return self
 
     def interpolating(self, x: FloatArray) -> Self | None:
-        """With cheaper fits wherever these draws of the outer coordinates lie, if it has such."""
+        """With cheaper fits where these draws of the outer coordinates lie, if any are as good."""
         return None
 
     def refined(self, noise: float, x: FloatArray, rng: Generator) -> Self | None:
@@ -135,12 +135,16 @@ class Conditional(ABC):
                 break
             trial = further
         variance = float(np.expm1(np.nan_to_num(noise, nan=20).clip(0, 20)))
-        ratio = self.fit_work * self.outer.any() / (trial.draw_work + self.whole.work)
-        copies = np.clip(np.sqrt(variance / _OUTER_VARIANCE * ratio), 1, _MOST_COPIES)
-        tuned = replace(trial, copies=self.together * math.ceil(int(copies) / self.together))
+        tuned = trial.balanced(variance)
         if not self.outer.any():  # here, or each worker would fit it again
             vars(tuned)["_only_fit"] = trial._only_fit
         return tuned, variance
+
+    def balanced(self, variance: float) -> Self:
+        """With as many copies for each fit as suit this relative variance of one."""
+        ratio = self.fit_work * self.outer.any() / (self.draw_work + self.whole.work)
+        copies = int(np.clip(np.sqrt(variance / _OUTER_VARIANCE * ratio), 1, _MOST_COPIES))
+        return replace(self, copies=self.together * math.ceil(copies / self.together))
 
     @cached_property
     def _only_fit(self) -> Given:

@@ -30,6 +30,7 @@ _VARIATIONAL_STEPS = 2
 _PROBES = 12  # random vectors from which the rows' marginal variances are estimated
 _ROUGH, _QUIET = 1.5, 0.7  # variances of the log weights: that calls for annealing, and its aim
 _MOST_TEMPERATURES = 1024
+_TESTED, _CHANGED = 16, 0.1  # outer points, and the variance that a surface may add to log weights
 _UNREACHED = 0.12  # the share of outer draws that are beyond a surface
 _BATCH_ELEMENTS = 150_000
 
@@ -124,8 +125,13 @@ class SparseNormal(Conditional):
             parts = np.split(embedded(x, self.outer), cuts)
             return np.hstack([self._iterated(own, self.terms.multipliers(own)) for own in parts])
 
-        surface = Surface.fitted(sites, x)
-        return surface and replace(self, surface=surface)
+        if (surface := Surface.fitted(sites, x[_TESTED:])) is None:
+            return None
+        quick, points = replace(self, surface=surface), embedded(x[:_TESTED], self.outer)
+        own, other = (replace(each, temperatures=1).given(points) for each in (self, quick))
+        values = own.draw(_TESTED, np.random.default_rng(0))[0]
+        changes = own.log_density(values) - other.log_density(values)
+        return quick if changes.var(axis=1).mean() < _CHANGED else None
 
     def refined(self, noise: float, x: FloatArray, rng: Generator) -> Self | None:
         limit = _ROUGH if self.temperatures == 1 else _QUIET
@@ -175,9 +181,8 @@ class SparseNormal(Conditional):
         evidence bound over Laplace's approximation about that mean."""
         multipliers, outer = self.terms.multipliers(points), self.lower(points)
         far = ~self.surface.reaches(outer) if self.surface else np.ones(len(points), dtype=bool)
-        found = np.empty((3 * len(self.predictor) + 1, len(points)))
-        if self.surface:
-            found = self.surface(outer)
+        shape = (3 * len(self.predictor) + 1, len(points))
+        found = self.surface(outer) if self.surface else np.empty(shape)
         if far.any():
             found[:, far] = self._iterated(points[far], multipliers[:, far])
         rows, slope, curvature = np.split(found[:-1], 3)

@@ -30,8 +30,6 @@ from .structure.reader import Reader
 from .structure.rows import merged
 
 MOST_PARAMETERS = 200_000
-_SHORT_RUN = 12  # coordinates
-_FEWEST_ROWS = 1000, 100  # that repay rewriting the graph, in a short run and in a long one
 
 
 class Density:
@@ -154,8 +152,8 @@ class Density:
         """The same density, with fewer rows of data that have the same sum, if there are such."""
         if (reader := self.reader) is None:
             return self
-        fewest = _FEWEST_ROWS[self.target.dim > _SHORT_RUN]
-        found = {n: merged(term, reader.traced, fewest) for n, term in self.stable_terms.items()}
+        dim, traced = self.target.dim, reader.traced
+        found = {name: merged(term, traced, dim) for name, term in self.stable_terms.items()}
         if not (found := {name: term for name, term in found.items() if term is not None}):
             return self
         graph = self.graph.part(list(self.graph.free), self.stable_terms | found)

@@ -115,8 +115,13 @@ def _write(op: Any, tape: Tape, node: Apply, x: Value, y: Value, *indices: Value
         sparse = csr_array(
             (np.ones(count, tape.real), (positions.data, np.arange(count))), shape=(size, count)
         )
-        adder = sparse.toarray() if size <= _SHORT else sparse
-        added = tape.emit(lambda b: adder @ b, y, work=count)
+        dense = sparse.toarray() if size <= _SHORT else None
+
+        def add_up(b: np.ndarray) -> np.ndarray:
+            """The zeros of a dense matrix would spread an infinity to every element."""
+            return sparse @ b if dense is None or not np.isfinite(b.sum()) else dense @ b
+
+        added = tape.emit(add_up, y, work=count)
         is_blank = flat.fixed and not flat.example.any()
         return reshaped(tape, added if is_blank else tape.emit(np.add, flat, added), x.shape)
 

@@ -93,7 +93,7 @@ def total(tape: Tape, x: Value, axes: tuple[int, ...]) -> Value:
     arrays = [*x.arguments] * 2 if x.call is np.square else arrays
     if np.prod(kept) > 1:
         given = [*range(len(shape)), ...]
-        left = [axis for axis in given if axis not in axes]
+        left: Any = [axis for axis in given if axis not in axes]
 
         def contracted(*factors: np.ndarray) -> np.ndarray:
             operands: list[Any] = [part for each in factors for part in (each, given)]

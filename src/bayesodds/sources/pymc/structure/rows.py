@@ -28,6 +28,9 @@ from ..rewrites import scalar_op
 from .degrees import core_op, is_square
 from .traced import Traced, reduces
 
+# Rewriting the graph takes longer than it saves for fewer rows, or for moments of fewer numbers,
+# than these. A model of many coordinates has a long run, and so lower limits.
+_FEWEST_ROWS, _FEWEST_NUMBERS, _MANY = (1000, 100), (50_000, 0), 12
 _MOST_COLUMNS = 300  # of data whose covariance is taken
 
 type _Builder = Callable[[int], Variable]  # a variable at so many new rows
@@ -37,13 +40,13 @@ class _CoupledRowsError(Exception):
     """The graph does not show that each row is a function of that row's data alone."""
 
 
-def merged(term: Variable, traced: Traced, fewest: int) -> Variable | None:
-    """A term with the same sum over at most half as many rows, if it has the ``fewest`` or more."""
+def merged(term: Variable, traced: Traced, dim: int) -> Variable | None:
+    """A term with the same sum over at most half as many rows, in ``dim`` coordinates."""
     checks = []
     while term.owner and isinstance(term.owner.op, CheckParameterValue):
         checks.append(term.owner)
         term = term.owner.inputs[0]
-    if term.ndim != 1 or traced.size(term) < fewest:
+    if term.ndim != 1 or traced.size(term) < _FEWEST_ROWS[dim > _MANY]:
         return None
     rows = _Rows(traced, traced.size(term))
     try:
@@ -51,7 +54,7 @@ def merged(term: Variable, traced: Traced, fewest: int) -> Variable | None:
         conditions = [[rows.condition(each) for each in check.inputs[1:]] for check in checks]
     except _CoupledRowsError:
         return None
-    if (weights := rows.choose()) is None:
+    if (weights := rows.choose(_FEWEST_NUMBERS[dim > _MANY])) is None:
         return None
     result = weights * build(len(weights))
     for check, own in zip(checks[::-1], conditions[::-1], strict=True):
@@ -68,7 +71,7 @@ class _Rows:
         self._builders: dict[Variable, _Builder] = {}
         self._degrees: dict[Variable, float] = {}  # as polynomials in a row's data
 
-    def choose(self) -> FloatArray | None:
+    def choose(self, fewest_numbers: int) -> FloatArray | None:
         """Replace the data with fewer rows, and give their weights."""
         columns = [value.reshape(self._count, -1) for value in self._data.values()]
         kinds = np.zeros(self._count, dtype=int)
@@ -77,7 +80,8 @@ class _Rows:
             distinct, kinds = np.unique(kinds * len(levels) + codes, return_inverse=True)
             if len(distinct) > self._count / 2:
                 is_quadratic = max(self._degrees.values()) <= 2
-                return self._by_moments(columns) if is_quadratic else None
+                is_large = sum(each.size for each in columns) >= fewest_numbers
+                return self._by_moments(columns) if is_quadratic and is_large else None
         _, first, counts = np.unique(kinds, return_index=True, return_counts=True)
         self._data = {x: value[first].astype(x.dtype) for x, value in self._data.items()}
         return counts.astype(float)
