@@ -27,6 +27,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS, _MOST_CHAINS = 3, 7, 512
 _MOST_ELEMENTS = 10_000_000  # of the states that are kept, of which a fit makes several copies
 _ROUND_SHARE = 0.2  # of the estimate's work, that one more round of chains may take
 _LONGEST_ESTIMATE = 5e11  # work, about half of the default budget
+_DEAR_ROUND = 3e9  # work, beyond which a third round must cost less than the estimate
 _FIT_WORK = 70  # for each draw and pair of coordinates
 _STRETCH, _TAIL_SHARE = 3.5, 0.06  # of the components that cover a long tail
 _MOST_TAILS, _TAIL_WORK = 6, 1e5
@@ -54,7 +55,7 @@ def by_transport(
         work = 2 * chains * states * (each + _FIT_WORK * target.dim * (100 + target.dim / 16))
         is_stalled, cost = plan.cost > 0.85 * cost, plan.cost
         allowed = _ROUND_SHARE * min(plan.work(goal), _LONGEST_ESTIMATE) / (2 if is_stalled else 1)
-        is_dear = round_ and not plan.tempered and work > plan.work(goal)
+        is_dear = round_ and not plan.tempered and work > max(plan.work(goal), _DEAR_ROUND)
         if is_dear or (round_ + 1 >= _FEWEST_ROUNDS and work > allowed):
             break
     if plan.tempered and (path := plan.annealer):

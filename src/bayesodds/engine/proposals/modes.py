@@ -21,7 +21,7 @@ _LOW, _MOST_HIGH = 8.0, 8  # log density below the best, and count, of the high 
 _SCREENED = 16  # draws whose gradient is looked at, for each search of the first round
 _PARENTS, _PARTNERS = 16, 64  # optima that are crossed with the prior, and compared with those
 # A target that is too dear for many searches has more crossings screened for each.
-_POOL_WORK, _POOLS = 200, (16, 2048)
+_POOL_WORK, _POOLS = 8000, (8, 2048)
 _BATCH = 8192
 _NEAR, _REACH = 3, 5.0  # starts from a like posterior, and their first step in its deviations
 _NEGLIGIBLE = np.log(1e-6)  # Laplace's method can be well out, so keep far more than matters
@@ -104,7 +104,7 @@ def _crossings(
     pairs = np.argwhere((differs & (widths < scale / 10)).any(axis=2) & ~differs.all(axis=2))
     if not len(pairs):
         return target.draw_starts(count, rng)
-    size, found = int(np.clip(target.work / _POOL_WORK, *_POOLS)), []
+    size, found = int(np.clip((target.work / _POOL_WORK) ** 2, *_POOLS)), []
     for own in np.array_split(rng.choice(pairs, count), -(-count * size // _BATCH)):
         pool = target.draw_starts(len(own) * size, rng).reshape(len(own), size, -1)
         pool = np.where(differs[*own.T, None], pool, x[own[:, 0], None])
