@@ -39,11 +39,11 @@ def targets(rows: list[Any]) -> Iterator[dict[str, Any]]:
     if found := ratios("smc"):
         median = np.median(found)
         yield verdict(f"100 times sample_smc, median of {len(found)} cases", median, median >= 100)
-    for tool, limit in (("nutpie", 0.035), *((tool, np.inf) for tool in NESTED)):
+    for tool, limit, aim in (("nutpie", 0.035, 3), *((tool, np.inf, 2) for tool in NESTED)):
         if found := ratios(tool, limit):
             mean = np.exp(np.mean(np.log(found)))
             which = f"{len(found)} cases" + (f" with RMSE under {limit}" if limit < np.inf else "")
-            yield verdict(f"Twice {tool}, geometric mean of {which}", mean, mean >= 2)
+            yield verdict(f"{aim} times {tool}, geometric mean of {which}", mean, mean >= aim)
 
 
 def main() -> None:

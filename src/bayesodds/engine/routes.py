@@ -1,6 +1,7 @@
 """The ways to fit a proposal. Each yields plans, of which the last is its best."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -152,7 +153,8 @@ class Routes:
         """Any chains that the transport has run give a first fit of the blocks."""
         core = None
         if (chains := self._population) and layer.outer.any():
-            layer, core = layer.learnt(np.concatenate(chains.x), self.rng)
+            with suppress(np.linalg.LinAlgError):  # the draws have too little spread
+                layer, core = layer.learnt(np.concatenate(chains.x), self.rng)
         yield from self._conditional(layer, hints, core)
 
     def mixture(self, hints: FloatArray) -> Iterator[Plan]:

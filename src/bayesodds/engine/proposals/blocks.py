@@ -91,7 +91,9 @@ class Blocks(Conditional):
             values, log_picked, _ = map(np.concatenate, zip(*parts, strict=True))
             x = self._joined(points, values)
             log_weights = self.whole.log_density(x[::_PICKS]) - log_picked[:, 0] - log_q
-            power = flattening(log_weights := np.fmax(log_weights, -np.inf), _OUTER_DRAWS / 3)
+            if np.isfinite(log_weights := np.fmax(log_weights, -np.inf)).mean() < 1 / 2:
+                break
+            power = flattening(log_weights, _OUTER_DRAWS / 3)
             core = refit(core, outer, power * log_weights, rng)
             is_near = power * (log_weights - log_weights.max()) > -_NEAR
             found = self._following(x[is_near.repeat(_PICKS)])

@@ -11,6 +11,7 @@ from ...numerics.lbfgs import Optima, lbfgs
 from ...numerics.mixture import Mixture, invertible
 from ...numerics.points import centre_and_scale
 from ..estimators.moves import MIXTURE_DIMENSIONS
+from .crossings import crossings
 
 _FIRST_ROUND_WORK, _SEARCH_WORK = 9e7, 9e8  # for each step of the searches
 _MOST_STARTS = 16_384
@@ -19,10 +20,6 @@ _RARE = 0.02
 _STEEPEST = 1e100  # a curvature beyond which its eigenvalues could overflow
 _LOW, _MOST_HIGH = 8.0, 8  # log density below the best, and count, of the high points that are kept
 _SCREENED = 16  # draws whose gradient is looked at, for each search of the first round
-_PARENTS, _PARTNERS = 16, 64  # optima that are crossed with the prior, and compared with those
-# A target that is too dear for many searches has more crossings screened for each.
-_POOL_WORK, _POOLS = 8000, (8, 2048)
-_BATCH = 8192
 _NEAR, _REACH = 3, 5.0  # starts from a like posterior, and their first step in its deviations
 _NEGLIGIBLE = np.log(1e-6)  # Laplace's method can be well out, so keep far more than matters
 
@@ -84,33 +81,8 @@ def find_modes(
         third = min(3 * count, limit - count + 3, 4096) // 3
         wide, pool = np.split(target.draw_starts(8 * third, rng), [third])
         best = pool[np.argsort(-target.log_density(pool))[:third]]
-        starts = np.concatenate([wide, best, _crossings(target, ends, third, scale, rng)])
+        starts = np.concatenate([wide, best, crossings(target, ends, third, scale, rng)])
         ends = _joined(ends, _optima(target, starts, scale))
-
-
-def _crossings(
-    target: Target, ends: Optima, count: int, scale: FloatArray, rng: Generator
-) -> FloatArray:
-    """The best of many points that keep what two high optima agree on, and redraw the rest.
-
-    One part of a model, such as a second period, is then searched with the other parts in place,
-    and for one evaluation a try.
-    """
-    order = np.argsort(-ends.value)[: np.isfinite(ends.value).sum()]
-    tops = order[np.diff(ends.value[order], prepend=np.inf) < -0.01][:_PARTNERS]
-    x, widths = ends.x[tops], np.minimum(3 * ends.scale[tops[:_PARENTS], None], scale / 10)
-    differs = np.abs(x[:_PARENTS, None] - x) > widths
-    # Redrawing only what the data leave loose would lead back to the same optimum.
-    pairs = np.argwhere((differs & (widths < scale / 10)).any(axis=2) & ~differs.all(axis=2))
-    if not len(pairs):
-        return target.draw_starts(count, rng)
-    size, found = int(np.clip((target.work / _POOL_WORK) ** 2, *_POOLS)), []
-    for own in np.array_split(rng.choice(pairs, count), -(-count * size // _BATCH)):
-        pool = target.draw_starts(len(own) * size, rng).reshape(len(own), size, -1)
-        pool = np.where(differs[*own.T, None], pool, x[own[:, 0], None])
-        logs = target.log_density(pool.reshape(-1, target.dim).astype(np.float32))
-        found.append(pool[np.arange(len(own)), logs.reshape(-1, size).argmax(axis=1)])
-    return np.concatenate(found)
 
 
 def high_points(target: Target, hints: FloatArray, rng: Generator) -> Optima:

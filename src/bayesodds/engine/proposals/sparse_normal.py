@@ -31,6 +31,7 @@ _PROBES = 12  # random vectors from which the rows' marginal variances are estim
 _ROUGH, _QUIET = 1.5, 0.7  # variances of the log weights: that calls for annealing, and its aim
 _MOST_TEMPERATURES = 1024
 _TESTED, _CHANGED = 16, 0.1  # outer points, and the variance that a surface may add to log weights
+_MOST_SITES = 8_000_000  # that a surface may be fitted to, in about 400 MB
 _UNREACHED = 0.12  # the share of outer draws that are beyond a surface
 _BATCH_ELEMENTS = 150_000
 
@@ -125,6 +126,8 @@ class SparseNormal(Conditional):
             parts = np.split(embedded(x, self.outer), cuts)
             return np.hstack([self._iterated(own, self.terms.multipliers(own)) for own in parts])
 
+        if Surface.points(x.shape[1]) * len(self.predictor) > _MOST_SITES:
+            return None
         if (surface := Surface.fitted(sites, x[_TESTED:])) is None:
             return None
         quick, points = replace(self, surface=surface), embedded(x[:_TESTED], self.outer)

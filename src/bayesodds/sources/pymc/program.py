@@ -4,7 +4,7 @@ PyTensor's own backends take seconds to compile a model and then work on one poi
 Lowering the graph to NumPy takes milliseconds, and its loops use vector instructions.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from threading import Lock
 from typing import Any
@@ -66,7 +66,9 @@ class Program:
     ) -> None:
         data = {**snapshot(outputs), **(data or {})}
         tape = Tape(real)
-        self._in_single = cache(partial(Program, inputs, outputs, data, np.float32))
+        self._in_single: Callable[[], Program] = cache(
+            partial(Program, inputs, outputs, data, np.float32)
+        )
         stream = Value(Stream(np.random.default_rng(0), 1), fixed=False)
         values = [tape.input(x) for x in inputs.values()]
         known = {v: stream for v in graph_inputs(outputs) if isinstance(v.type, RandomType)}
@@ -77,6 +79,7 @@ class Program:
                 results = tape.trace(outputs, known)
                 self.shapes = [result.shape for result in results]
             except VaryingShapeError:
+                self._in_single = lambda: self  # compiling again would gain nothing
                 call = _point_by_point(list(inputs), outputs, data)
                 failed, *results = tape.emit_many(call, *values, work=50_000)
                 results = [tape.guarded(result, np.logical_not, failed) for result in results]

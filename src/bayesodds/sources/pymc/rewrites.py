@@ -12,7 +12,7 @@ from pytensor.graph import rewrite_graph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.null_type import NullType
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.tensor.basic import get_underlying_scalar_constant_value
 from pytensor.tensor.elemwise import Elemwise
 
@@ -72,15 +72,15 @@ def with_gradients(value: Variable, inputs: Sequence[Variable]) -> list[Variable
     An input with no gradient, such as an integer, gets zeros.
     """
     (unchecked,) = _apply([value], local_remove_check_parameter)
-    unchecked = _with_differences(unchecked)
     smooth = [x for x in inputs if x.dtype.startswith("float")]
+    unchecked = _with_differences(unchecked, smooth)
     found = grad(unchecked, smooth, disconnected_inputs="ignore", null_gradients="return")
     slopes = {x: g for x, g in zip(smooth, found, strict=True) if not isinstance(g.type, NullType)}
     outputs = [value, *(slopes.get(x, as_tensor(x).zeros_like()) for x in inputs)]
     return rewrite_graph(lowered(outputs), include=("canonicalize", "stabilize"))
 
 
-def _with_differences(value: Variable) -> Variable:
+def _with_differences(value: Variable, inputs: Sequence[Variable]) -> Variable:
     """With the same value, but the incomplete gamma and beta functions' slopes in their shapes
     taken by differences. PyTensor sums a series for each, at 20 times the cost."""
     copies: dict[Variable, Variable] = {}
@@ -90,6 +90,8 @@ def _with_differences(value: Variable) -> Variable:
             held = list(map(disconnected_grad, shapes))
             terms = [node.op(*held, x)]
             for i, shape in enumerate(shapes):
+                if set(inputs).isdisjoint(graph_inputs([shape])):
+                    continue
                 step = _STEP * pt.minimum(held[i], pt.sqrt(held[i]))
                 low, high = (
                     node.op(*held[:i], held[i] + way * step, *held[i + 1 :], x) for way in (-1, 1)
