@@ -42,6 +42,15 @@ class Estimate:
         is_news = isinstance(plan.tempered, Annealed) or seen > 2 * plan.total_variance + 1
         return replace(plan, variance=seen) if is_news else plan
 
+    def carried_on(self, rng: Generator) -> Plan:
+        """For a longer run: refitted to this sample, if that was far worse than its pilot."""
+        plan = self.measured
+        return (
+            plan
+            if plan.tempered or plan is self.plan
+            else self.plan.improved(self.sample, False, rng)
+        )
+
     @property
     def is_heavy(self) -> bool:
         """A heavy tail matters if the weights are uneven, or if one can move the estimate."""

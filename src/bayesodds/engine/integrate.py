@@ -152,7 +152,9 @@ class _Stages:
             if problems or choice.takes_back(found.measured):
                 return
             with suppress(OutOfBudgetError):
-                final = self._estimate(found.measured, goal, draws, patient=True, may_temper=True)
+                final = self._estimate(
+                    found.carried_on(self.rng), goal, draws, patient=True, may_temper=True
+                )
                 # One that the budget cut shorter than the pilot replaces it only to contradict it.
                 agrees = abs(final.log - found.log) < 3 * math.hypot(final.mcse, found.mcse)
                 is_stub = final.sample.exhausted and final.mcse > found.mcse and not final.is_heavy

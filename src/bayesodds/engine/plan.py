@@ -18,7 +18,7 @@ from .estimators.moves import MIXTURE_DIMENSIONS
 from .estimators.smc import Tempered, adaptive_smc
 from .proposals.adaptive import Fit
 from .proposals.defensive import DefensiveMixture, FromPrior
-from .proposals.layers import Layer, Lifted
+from .proposals.layers import Layer, Lifted, smoother
 from .run import Run
 
 # Relative variances of the weights.
@@ -177,7 +177,8 @@ class Plan:
         log_weights = sample.x_log_weights * flattening(sample.x_log_weights, 5 * self.target.dim)
         seeds = x[np.unique(resample(2 * log_weights, 4, rng))]
         core = refit(grown(self.fit.core, log_weights, seeds), x, log_weights, rng)
-        plan = replace(self, fit=replace(self.fit, core=core), variance=variance)
+        layer = self.layer and smoother(self.layer, sample, rng)
+        plan = replace(self, fit=replace(self.fit, core=core), variance=variance, layer=layer)
         if self.tempered:
             return plan.with_tempering(rng, 2 * self.tempered.temperatures)
         by_draw = log_sum_exp(sample.log_weights.reshape(-1, self.proposal.copies))

@@ -104,6 +104,7 @@ class Blocks(Conditional):
     def _following(self, x: FloatArray) -> Self:
         gradient = np.nan_to_num(self.whole.gradient(x)[1], posinf=0, neginf=0)
         coupling = Coupling.fitted(x, gradient, np.flatnonzero(self.outer))
+        coupling = coupling.pooled(x, self.inner.reshape(self.start[0].shape[1:]))
         y = coupling.inverse(x)[:, self.inner].reshape(len(x), *self.start[0].shape[1:])
         y = (y - (mean := y.mean(axis=0))).transpose(1, 2, 0)
         axes, spreads, white = np.linalg.svd(y / np.sqrt(len(x)), full_matrices=False)

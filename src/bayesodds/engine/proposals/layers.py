@@ -7,7 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from ...arrays import FloatArray
-from ..estimators.importance import Proposal
+from ...numerics.points import relative_variance
+from ..estimators.importance import Proposal, Sample
+from .conditional import Conditional
 
 
 class Layer(Protocol):
@@ -64,6 +66,24 @@ class Stacked:
 
     def log_density(self, points: FloatArray) -> FloatArray:
         return self.first.log_density(self.second.lower(points)) + self.second.log_density(points)
+
+
+def smoother(layer: Layer, sample: Sample, rng: Generator) -> Layer:
+    """With a closer conditional fit, if the copies of one draw differ more than its trial showed.
+
+    A short trial misses rare large weights, as where a likelihood's tails are only exponential.
+    """
+    if isinstance(layer, Stacked):
+        return Stacked(layer.first, smoother(layer.second, sample, rng))
+    if not isinstance(layer, Conditional):
+        return layer
+    logs = sample.log_weights.reshape(-1, layer.copies)
+    logs = logs[np.isfinite(logs).all(axis=1)]
+    if not len(logs):
+        return layer
+    variance = relative_variance((logs - np.median(logs, axis=1, keepdims=True)).ravel())
+    closer = layer.refined(float(np.log1p(variance)), layer.lower(sample.points(2, rng)), rng)
+    return closer or layer
 
 
 @dataclass(frozen=True, eq=False)

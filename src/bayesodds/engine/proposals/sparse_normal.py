@@ -93,11 +93,13 @@ class SparseNormal(Conditional):
 
     @property
     def draw_work(self) -> float:
-        each = (
-            6 * self.predictor.matrix.nnz + 40 * len(self.predictor) + 2 * self.pattern.solve_work
-        )
-        moves = (self.temperatures - 1) * (each + 40 * len(self.inner))
+        moves = (self.temperatures - 1) * self._step_work
         return self.pattern.solve_work + 30 * len(self.inner) + moves
+
+    @property
+    def _step_work(self) -> float:
+        rows = 6 * self.predictor.matrix.nnz + 40 * len(self.predictor)
+        return rows + 2 * self.pattern.solve_work + 40 * len(self.inner)
 
     @property
     def chunk(self) -> int:
@@ -137,7 +139,9 @@ class SparseNormal(Conditional):
         return quick if changes.var(axis=1).mean() < _CHANGED else None
 
     def refined(self, noise: float, x: FloatArray, rng: Generator) -> Self | None:
-        limit = _ROUGH if self.temperatures == 1 else _QUIET
+        # Steps that cost little beside the weight itself are worth taking at a lower noise.
+        share = min((self.temperatures + 1) * self._step_work / self.whole.work, 1)
+        limit = share * (_ROUGH if self.temperatures == 1 else _QUIET)
         if not noise > limit or self.temperatures >= _MOST_TEMPERATURES:
             return None
         wanted = max(self.temperatures, 3) * np.clip(1.5 * noise / _QUIET, 2, 8)

@@ -85,6 +85,17 @@ class Coupling:
         tables[0][:, rest], tables[1][:, rest] = locations, log_scales
         return replace(blank, locations=tables[0], log_scales=tables[1])
 
+    def pooled(self, x: FloatArray, groups: IntArray) -> "Coupling":
+        """With the same scales for the coordinates in each column of ``groups``, and locations by
+        least squares. Within a thin, curved ridge, gradients are too noisy to fit each its own."""
+        log_scales = self.log_scales.copy()
+        log_scales[:, groups] = np.median(log_scales[:, groups], axis=1, keepdims=True)
+        blank = replace(self, log_scales=log_scales, locations=np.zeros(self.locations.shape))
+        features = self._features(x)[0][:, : 1 + len(self.parents)]
+        moments = features.T @ blank.inverse(x)[:, groups.ravel()]
+        blank.locations[: len(moments), groups.ravel()] = _regression(features)(moments)
+        return blank
+
     @property
     def work(self) -> float:
         return len(self.origin) * (12 + len(self.locations) / 5) + 10 * len(self.locations)
