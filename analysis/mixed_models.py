@@ -82,7 +82,8 @@ def questions() -> Rows:
 
 
 def cores() -> Rows:
-    model = crossed(3 * _ROWS)
+    model = crossed(10 * _ROWS)
+    evidence(model, 1, cores=1, target_mcse=0.1)  # so that neither is a first call
     return [timed(f"cores={count}", evidence, model, 0, cores=count) for count in (1, 2)]
 
 
