@@ -72,6 +72,12 @@ def cpu_seconds() -> float:
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
+def peak_gb() -> float:
+    """The most memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
 def evidence(model: Any, seed: int, **keywords: Any) -> bo.Evidence:
     """``bo.evidence``, quietly: the tables report what is unreliable."""
     with warnings.catch_warnings(action="ignore", category=bo.UnreliableEstimateWarning):

@@ -4,18 +4,23 @@ Each size runs in its own process, and its wall time includes compilation. ``--c
 models on which one core is set against two.
 """
 
-import resource
-import sys
 import time
 from typing import Any
 
 import numpy as np
 
 from .cases import Case
-from .runs import chosen_cases, chosen_seeds, evidence, in_new_process, options, print_table
+from .runs import (
+    chosen_cases,
+    chosen_seeds,
+    evidence,
+    in_new_process,
+    options,
+    peak_gb,
+    print_table,
+)
 
 CASES = ["turtles_random", "stochastic_volatility", "periodic", "poisson_autoregression"]
-_MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 def size_row(kind: str, size: int, seed: int) -> dict[str, Any]:
@@ -31,7 +36,7 @@ def size_row(kind: str, size: int, seed: int) -> dict[str, Any]:
         "mcse": found.mcse,
         "reliable": found.reliable,
         "wall seconds": time.perf_counter() - start,
-        "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _MAXRSS_BYTES / 1e9,
+        "peak GB": peak_gb(),
     }
 
 

@@ -102,7 +102,7 @@ class Population:
         scales = np.zeros(target.dim, dtype=bool)
         for block in target.blocks if target.has_funnels else ():
             scales[block.index] = block.constrained
-        slopes = self.slopes(target.gradient)
+        slopes = self._slopes(target.gradient)
         hubs = target.as_factors.hubs
         return replace(self, transport=self.transport.refitted(self.x, slopes, scales, hubs))
 
@@ -124,7 +124,7 @@ class Population:
         states = max(3, 3 * x.shape[1] // len(x))
         found = self._moved(target, x, states, rng, min(most / states, _STEPS_A_STATE))
         return replace(
-            found, transport=Transport.rough(found.x, found.slopes(target.gradient), hubs)
+            found, transport=Transport.rough(found.x, found._slopes(target.gradient), hubs)
         )
 
     def _moved(
@@ -149,7 +149,7 @@ class Population:
             np.hstack(in_parts(run, y, work, gap * states, rng)), self.transport, angle
         )
 
-    def slopes(self, logp_and_grad: Gradient) -> FloatArray:
+    def _slopes(self, logp_and_grad: Gradient) -> FloatArray:
         gradient = logp_and_grad(self.x.reshape(-1, self.x.shape[2]))[1]
         gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
         limit = _STEEPEST * np.quantile(np.abs(gradient), 0.9, axis=0) + 1e-300

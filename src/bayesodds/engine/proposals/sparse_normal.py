@@ -119,7 +119,8 @@ class SparseNormal(Conditional):
 
     def started_at(self, x: FloatArray) -> Self:
         points = embedded(x, self.outer)
-        sites = self._mode(points, self.terms.multipliers(points))
+        multipliers = self.terms.multipliers(points)
+        sites = self._mode(points, multipliers, self.prior_gram(multipliers)[0])
         return replace(self, sites=sites) if np.isfinite(sites).all() else self
 
     def interpolating(self, x: FloatArray) -> Self | None:
@@ -209,7 +210,7 @@ class SparseNormal(Conditional):
     def _iterated(self, points: FloatArray, multipliers: FloatArray) -> FloatArray:
         """The variational sites and that excess, in one array."""
         predictor, hessian = self.predictor, self.prior_gram(multipliers)[0]
-        rows, slope, curvature = self._mode(points, multipliers)
+        rows, slope, curvature = self._mode(points, multipliers, hessian)
         probes = np.broadcast_to(self._probes, (len(points), *self._probes.shape))
         for _ in range(_VARIATIONAL_STEPS):
             z, cholesky = self._given_sites(hessian, multipliers, (rows, slope, curvature))
@@ -227,9 +228,9 @@ class SparseNormal(Conditional):
         gain = (values[0] + values[2] - 2 * values[1]) / 6 + (curvature * variance).sum(axis=0) / 2
         return np.r_[rows, slope, curvature, np.nan_to_num(gain, posinf=0, neginf=0)[None]]
 
-    def _mode(self, points: FloatArray, multipliers: FloatArray) -> _Sites:
+    def _mode(self, points: FloatArray, multipliers: FloatArray, hessian: FloatArray) -> _Sites:
         """Newton's method with backtracking, from the mode that ``sites`` would give."""
-        hessian, predictor = self.prior_gram(multipliers)[0], self.predictor
+        predictor = self.predictor
         best = np.zeros((len(self.inner), len(points)))
         sites = np.array([np.repeat(site, len(points), axis=1) for site in self.sites])
         step = self._given_sites(hessian, multipliers, (sites[0], sites[1], sites[2]))[0]

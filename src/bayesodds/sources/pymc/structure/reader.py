@@ -261,7 +261,7 @@ class Reader:
                 part.T.reshape(-1, *shape)
                 for part, shape in zip(np.split(rows, ends), shapes, strict=True)
             ]
-            value, *slopes = made().quickly(*density.layout.split(x).values(), *parts)
+            value, *slopes = made()(*density.layout.split(x).values(), *parts)
             return value, np.concatenate([slope.reshape(len(x), -1).T for slope in slopes])
 
         return nonlinear
