@@ -14,7 +14,8 @@ from .elementwise import spread
 from .shapes import reshaped
 from .tape import Ragged, Tape, Value, VaryingShapeError, batch_size, rule
 
-_SHORT = 16  # elements of an array, up to which a dense product adds into it soonest
+# The elements of an array, and the terms, up to which a dense product adds into it soonest.
+_SHORT, _FEW = 16, 10_000
 
 
 def _index(op: Any, data: list[Any]) -> tuple[Any, ...]:
@@ -115,7 +116,7 @@ def _write(op: Any, tape: Tape, node: Apply, x: Value, y: Value, *indices: Value
         sparse = csr_array(
             (np.ones(count, tape.real), (positions.data, np.arange(count))), shape=(size, count)
         )
-        dense = sparse.toarray() if size <= _SHORT else None
+        dense = sparse.toarray() if size <= _SHORT and count <= _FEW else None
 
         def add_up(b: np.ndarray) -> np.ndarray:
             """The zeros of a dense matrix would spread an infinity to every element."""
